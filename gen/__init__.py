@@ -1,0 +1,1 @@
+"""From a hardware description to Verilog."""

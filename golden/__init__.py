@@ -1,0 +1,1 @@
+"""Reference results in numpy, sharing no code with the lowering or the RTL."""

@@ -1,0 +1,1 @@
+"""How to compute it: mappings, their cost, and the search for the best one."""

@@ -1,0 +1,43 @@
+"""What a mapping costs, whether predicted or measured, and what a search returns."""
+
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+from gridfold.mapping.nest import Mapping
+
+Objective = Literal["edp", "energy", "cycles"]
+OBJECTIVES: tuple[Objective, ...] = ("edp", "energy", "cycles")
+
+# level -> tensor -> "reads" | "fills" | "updates" -> elements
+Counts = dict[str, dict[str, dict[str, int]]]
+
+
+@dataclass(frozen=True)
+class Cost:
+    """`energy_by_level` has pJ for each level and tensor; the rest of `energy_pj` is the MACs'."""
+
+    cycles: int
+    compute_cycles: int
+    energy_pj: float
+    counts: Counts
+    energy_by_level: dict[str, dict[str, float]]
+    bus_beats: dict[str, int] = field(default_factory=dict)
+    stalls: dict[str, int] = field(default_factory=dict)
+
+    def to_json(self) -> dict[str, Any]:
+        return {key: value for key, value in vars(self).items() if value != {}}
+
+
+def score(objective: Objective, energy: Any, cycles: Any) -> Any:
+    """What the search minimizes, for numbers or for arrays of them."""
+    if objective == "edp":
+        return energy * cycles
+    return energy if objective == "energy" else cycles
+
+
+@dataclass(frozen=True)
+class Solution:
+    mapping: Mapping
+    cost: Cost
+    optimal: bool
+    solve_s: float

@@ -1,0 +1,1 @@
+"""Mappings onto generated hardware, costed as its RTL runs them."""

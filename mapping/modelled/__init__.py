@@ -1,0 +1,1 @@
+"""Mappings onto model-only hardware, costed by GOMA's rules."""

@@ -1,0 +1,1 @@
+"""The simulated accelerator: toolchain, cached builds and the cocotb bench."""

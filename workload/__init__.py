@@ -1,0 +1,1 @@
+"""What to compute: shapes, layers and the readers of workload files."""
