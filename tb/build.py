@@ -1,0 +1,65 @@
+"""From a description to the fast bench's executable, through the cache."""
+
+import json
+import logging
+from importlib import metadata, resources
+from pathlib import Path
+
+import cocotb_tools.config
+import msgspec
+
+from gridfold.arch.systolic import Systolic
+from gridfold.tb.cache import cached
+from gridfold.tb.protocol import PERIOD_NS
+from gridfold.tb.verilate import executable
+
+log = logging.getLogger(__name__)
+
+GENERATOR_PACKAGES = ("gridfold.arch", "gridfold.rtl", "gridfold.gen")
+# From this size on, compiling one column and reusing it beats compiling the flat array.
+HIERARCHICAL_PES = 1024
+
+
+def verilog(hw: Systolic) -> dict[str, str]:
+    """What the generator emits for `hw`. Once that is cached, Amaranth is not even imported."""
+
+    def fill(entry: Path) -> None:
+        log.info(f"Generating the Verilog of {hw.name}")
+        from gridfold.gen.verilog import emit
+
+        (entry / "files.json").write_text(json.dumps(emit(hw.structure)))
+
+    generator = {
+        f"{package}/{file.name}": file.read_text(encoding="utf-8")
+        for package in GENERATOR_PACKAGES
+        for file in resources.files(package).iterdir()
+        if file.name.endswith(".py")
+    }
+    key = [msgspec.to_builtins(hw.structure), generator, metadata.version("amaranth")]
+    return json.loads((cached("verilog", key, fill) / "files.json").read_text())
+
+
+def design(hw: Systolic, sources: dict[str, str]) -> tuple[dict[str, str], list[str]]:
+    """The files and Verilator flags for the accelerator and its memory, in any harness."""
+    files = {f"verilog/{name}": text for name, text in sources.items()} | _bench_files("axi_memory.h")
+    flags = ["+incdir+verilog"]
+    if hw.pes >= HIERARCHICAL_PES:
+        files["blocks.vlt"] = '`verilator_config\nhier_block -module "gridfold_column"\n'
+        flags.append("--hierarchical")
+    return files, flags
+
+
+def bench_executable(hw: Systolic, sources: dict[str, str], *, waves: bool) -> Path:
+    files, flags = design(hw, sources)
+    files |= _bench_files("bench.sv", "bench_dpi.cpp")
+    files["cocotb_main.cpp"] = (cocotb_tools.config.share_dir / "lib/verilator/verilator.cpp").read_text()
+    flags += ["--vpi", f"-DBUS_BITS={hw.bus_bits}", f"-DPERIOD_NS={PERIOD_NS}"]
+    libraries = [
+        cocotb_tools.config.lib_name_path("vpi", "verilator"),
+        cocotb_tools.config.libs_dir / "libgpi.so",
+    ]
+    return executable(files, "bench", flags=flags, libraries=libraries, waves=waves)
+
+
+def _bench_files(*names: str) -> dict[str, str]:
+    return {name: resources.files("gridfold.tb").joinpath(name).read_text() for name in names}

@@ -1,0 +1,173 @@
+"""The accelerator as a `Device`: one live Verilator process, run by cocotb."""
+
+import contextlib
+import logging
+import mmap
+import os
+import subprocess
+import sys
+import tempfile
+import time
+import weakref
+from collections.abc import Callable, Sequence
+from multiprocessing.connection import Pipe
+from pathlib import Path
+from typing import Any, Self
+
+import cocotb_tools.config
+import numpy as np
+from find_libpython import find_libpython
+from numpy.typing import NDArray
+
+from gridfold.arch.systolic import Systolic
+from gridfold.runtime.device import MAX_MEMORY_BYTES
+from gridfold.tb.build import bench_executable, verilog
+from gridfold.tb.protocol import CONNECTION_ARGUMENT, Command
+from gridfold.workload.errors import CheckError, GridfoldError, InputError
+
+log = logging.getLogger(__name__)
+
+# A wait is cut into slices of about this long, for the sake of progress bars and Ctrl-C.
+SLICE_SECONDS = 0.1
+FIRST_SLICE_CYCLES = 256
+# No command takes this long unless simulated time has stopped, as in an endless Verilog loop.
+REPLY_SECONDS = 120.0
+STOP_SECONDS = 30.0
+SHOWN_OUTPUT_BYTES = 4000
+
+
+class Simulator:
+    """Starts at once, building first if need be. `sources` replaces the generated Verilog."""
+
+    def __init__(
+        self, hw: Systolic, *, sources: dict[str, str] | None = None, waves: Path | None = None
+    ) -> None:
+        program = bench_executable(hw, verilog(hw) if sources is None else sources, waves=waves is not None)
+        self._slice_cycles = FIRST_SLICE_CYCLES
+        self._connection, remote = Pipe()
+        with remote, tempfile.TemporaryFile() as memory, contextlib.ExitStack() as resources:
+            memory.truncate(MAX_MEMORY_BYTES)  # Sparse: only the pages in use take room.
+            self._memory = np.frombuffer(mmap.mmap(memory.fileno(), 0), np.uint8)
+            self._output = resources.enter_context(tempfile.TemporaryFile())
+            resources.enter_context(self._connection)
+            arguments = [
+                f"+{CONNECTION_ARGUMENT}={remote.fileno()}",
+                f"+memory_fd={memory.fileno()}",
+                f"+memory_latency={hw.memory_latency}",
+                *(["--trace", "--trace-file", str(waves)] if waves else []),
+            ]
+            process = subprocess.Popen(
+                [program, *arguments],
+                env=_cocotb_environment(),
+                stdin=subprocess.PIPE,
+                stdout=self._output,
+                stderr=subprocess.STDOUT,
+                pass_fds=(remote.fileno(), memory.fileno()),
+                process_group=0,  # Ctrl-C goes to the host alone, which then closes the waves properly.
+            )
+            self._process = resources.enter_context(process)
+            resources.callback(process.kill)
+            self._release = weakref.finalize(self, resources.pop_all().close)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        """Ends the simulation, and passes on whatever the Verilog printed."""
+        if not self._release.alive:
+            return
+        try:
+            with contextlib.suppress(OSError, subprocess.TimeoutExpired):
+                self._connection.send(("stop",))
+                self._process.wait(STOP_SECONDS)
+            self._output.seek(0)
+            for line in self._output:
+                if not line.rstrip().endswith(b": Verilog $finish"):
+                    log.warning(line.decode(errors="replace").rstrip())
+        finally:
+            self._release()
+
+    def write_registers(self, writes: Sequence[tuple[int, int]]) -> None:
+        self._request("write", [(int(offset), int(value)) for offset, value in writes])
+
+    def read_registers(self, offsets: Sequence[int]) -> list[int]:
+        return self._request("read", [int(offset) for offset in offsets])
+
+    def write_memory(self, address: int, data: NDArray[np.uint8]) -> None:
+        self._window(address, data.size)[:] = data.reshape(-1)
+
+    def read_memory(self, address: int, size: int) -> NDArray[np.uint8]:
+        return self._window(address, size).copy()
+
+    def wait_for_interrupt(self, max_cycles: int, progress: Callable[[int], None] | None = None) -> bool:
+        waited = 0
+        while True:
+            cycles, start = min(self._slice_cycles, int(max_cycles) - waited), time.perf_counter()
+            if self._request("wait", cycles):
+                return True
+            waited += cycles
+            if progress:
+                progress(waited)
+            if waited >= max_cycles:
+                return False
+            self._slice_cycles = 1 + int(cycles * SLICE_SECONDS / (time.perf_counter() - start))
+
+    def _window(self, address: int, size: int) -> NDArray[np.uint8]:
+        if not 0 <= address <= address + size <= MAX_MEMORY_BYTES:
+            raise InputError(f"{size:,} bytes at {address:#x} lie outside the simulated memory")
+        return self._memory[address : address + size]
+
+    def _request(self, command: Command, *arguments: object) -> Any:
+        if not self._release.alive:
+            raise GridfoldError("the simulator is closed")
+        try:
+            self._connection.send((command, *arguments))
+            if not self._connection.poll(REPLY_SECONDS):
+                self._release()
+                raise CheckError(f"simulated time stood still for {REPLY_SECONDS:g} s: the Verilog loops")
+            reply = self._connection.recv()
+        except (EOFError, ConnectionError):
+            raise self._early_end() from None
+        except BaseException:
+            self.close()  # The reply is still to come, and would be taken for the next one.
+            raise
+        if isinstance(reply, CheckError):
+            raise reply
+        return reply
+
+    def _early_end(self) -> CheckError:
+        with contextlib.suppress(subprocess.TimeoutExpired):
+            self._process.wait(STOP_SECONDS)
+        self._output.seek(max(0, self._output.seek(0, os.SEEK_END) - SHOWN_OUTPUT_BYTES))
+        output = self._output.read().decode(errors="replace").strip()
+        self._release()
+        return CheckError(f"the simulation ended early, with status {self._process.returncode}:\n{output}")
+
+
+def libpython() -> str:
+    """The shared library through which cocotb embeds this Python."""
+    if path := os.environ.get("LIBPYTHON_LOC") or find_libpython():
+        return path
+    raise GridfoldError("cocotb needs Python's shared library (libpython), which this Python lacks")
+
+
+def _cocotb_environment() -> dict[str, str]:
+    # The user's settings for their own benches must not select or configure this one's test.
+    inherited = {name: value for name, value in os.environ.items() if not name.startswith("COCOTB_")}
+    libraries = [str(cocotb_tools.config.libs_dir), *filter(None, [os.environ.get("LD_LIBRARY_PATH")])]
+    return inherited | {
+        "LD_LIBRARY_PATH": os.pathsep.join(libraries),
+        "PYTHONPATH": os.pathsep.join(sys.path),
+        "PYGPI_PYTHON_BIN": sys.executable,
+        "GPI_USERS": f"{libpython()};{cocotb_tools.config.pygpi_entry_point()}",
+        "GPI_LOG_LEVEL": "ERROR",
+        "COCOTB_LOG_LEVEL": "ERROR",
+        "COCOTB_TOPLEVEL": "bench",
+        "COCOTB_TEST_MODULES": "gridfold.tb.server",
+        "COCOTB_TRUST_INERTIAL_WRITES": "1",
+        "COCOTB_REWRITE_ASSERTION_FILES": "",
+        "COCOTB_RESULTS_FILE": os.devnull,
+    }

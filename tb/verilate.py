@@ -1,0 +1,102 @@
+"""Compiles Verilog and C++ into a cached executable."""
+
+import logging
+import os
+import shutil
+import tempfile
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+
+from gridfold.tb.cache import cached
+from gridfold.tb.toolchain import toolchain
+from gridfold.workload.errors import GridfoldError, InputError
+
+log = logging.getLogger(__name__)
+
+VERILATOR_FLAGS = (
+    *("--cc", "--prefix", "Vtop", "-Mdir", "obj", "--no-MMD", "--timescale", "1ns/1ns", "--timing"),
+    *("-O3", "--x-assign", "fast", "--x-initial", "fast", "--no-decoration"),
+    *("-Wno-fatal", "-Wno-lint", "-Wno-style"),
+)
+MAKE_FLAGS = ("OPT_FAST=-O2", "OPT_GLOBAL=-O2")
+COMPILED_SUFFIXES = (".vlt", ".v", ".sv", ".cpp")
+SHOWN_LINES = 30
+
+# A model that uses delays and DPI, so that its runtime has all that any other model needs.
+_RUNTIME_MODEL = """module top;
+  import "DPI-C" function void call();
+  initial #1 call();
+endmodule
+"""
+
+
+def executable(
+    files: Mapping[str, str],
+    top: str,
+    *,
+    flags: Sequence[str] = (),
+    libraries: Sequence[Path] = (),
+    waves: bool = False,
+) -> Path:
+    """The program made of `files` (relative path -> text), whose model is the class `Vtop`.
+
+    `libraries` are shared libraries, which the caller must make findable when it runs the program.
+    """
+    flags = (*flags, *_wave_flags(waves), "--top-module", top, "--exe", "-o", "simulator")
+
+    def fill(entry: Path) -> None:
+        log.info("Compiling the simulator (once for each design)")
+        links = " ".join(f"-L../lib -l:{library.name}" for library in libraries)
+        # make cannot work in a path with spaces, which the cache's may have.
+        with tempfile.TemporaryDirectory(prefix="gridfold-") as scratch:
+            folder = Path(scratch)
+            _verilate(folder, files, flags)
+            (folder / "lib").mkdir()
+            for library in (_runtime(waves), *libraries):
+                (folder / "lib" / library.name).symlink_to(library)
+            own_runtime = ("VM_GLOBAL_FAST=", "VM_GLOBAL_SLOW=")
+            _make(folder, *own_runtime, f"USER_LDLIBS=../lib/libverilated.a {links}")
+            shutil.move(folder / "obj/simulator", entry)
+
+    return cached("simulator", [_tools_key(), flags, dict(files)], fill) / "simulator"
+
+
+def _runtime(waves: bool) -> Path:
+    """Verilator's own library, which would otherwise be most of a small build."""
+    flags = ("--vpi", *_wave_flags(waves))
+
+    def fill(entry: Path) -> None:
+        with tempfile.TemporaryDirectory(prefix="gridfold-") as scratch:
+            _verilate(Path(scratch), {"top.sv": _RUNTIME_MODEL}, flags)
+            _make(Path(scratch), "libverilated.a")
+            shutil.move(Path(scratch, "obj/libverilated.a"), entry)
+
+    return cached("runtime", [_tools_key(), flags, _RUNTIME_MODEL], fill) / "libverilated.a"
+
+
+def _wave_flags(waves: bool) -> tuple[str, ...]:
+    return ("--trace-fst",) if waves else ()
+
+
+def _tools_key() -> list[object]:
+    tools = toolchain()
+    return [str(tools.verilator), tools.version, tools.compiler, VERILATOR_FLAGS, MAKE_FLAGS]
+
+
+def _verilate(folder: Path, files: Mapping[str, str], flags: Sequence[str]) -> None:
+    for name, text in files.items():
+        (folder / name).parent.mkdir(exist_ok=True)
+        (folder / name).write_text(text, encoding="utf-8")
+    compiled = [name for suffix in COMPILED_SUFFIXES for name in files if name.endswith(suffix)]
+    done = toolchain().run([str(toolchain().verilator), *VERILATOR_FLAGS, *flags, *compiled], folder)
+    if done.returncode:
+        from_first_error = done.stdout[max(0, done.stdout.find("%Error")) :].splitlines()
+        raise InputError("\n".join(["the Verilog does not compile:", *from_first_error[:SHOWN_LINES]]))
+
+
+def _make(folder: Path, *arguments: str) -> None:
+    command = ["make", "-s", f"-j{os.cpu_count()}", "-f", "Vtop.mk", *MAKE_FLAGS, *arguments]
+    done = toolchain().run(command, folder / "obj")
+    if done.returncode:
+        last_lines = done.stdout.splitlines()[-SHOWN_LINES:]
+        raise GridfoldError("\n".join(["the simulator's C++ build failed:", *last_lines]))
