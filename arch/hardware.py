@@ -1,5 +1,6 @@
 """Reads a hardware description from a preset's name or a TOML file."""
 
+import copy
 import re
 import tomllib
 from collections.abc import Mapping
@@ -8,18 +9,42 @@ from typing import Any
 
 import msgspec
 
+from gridfold.arch.modelled import PRESETS, Modelled
 from gridfold.arch.systolic import Systolic, systolic_preset
 from gridfold.workload.errors import InputError
 
-Hardware = Systolic
+Hardware = Systolic | Modelled
+
+MAX_FILE_BYTES = 2**20
 
 
 def load_hardware(spec: str | Path, overrides: Mapping[str, Any] | None = None) -> Hardware:
-    """The hardware that `spec` names, with `overrides` in place of its own keys."""
+    """The hardware that `spec` names, with `overrides` in place of its own keys.
+
+    A dotted key reaches into a table or a level: `tensor_bits.c`, `sram.words`.
+    """
     try:
-        return msgspec.convert(_keys(str(spec)) | dict(overrides or {}), Systolic, strict=False)
-    except (msgspec.ValidationError, tomllib.TOMLDecodeError, UnicodeDecodeError) as error:
+        keys = _keys(str(spec))
+        for key, value in (overrides or {}).items():
+            _override(keys, key, value)
+        return hardware_from_keys(keys)
+    except (msgspec.ValidationError, tomllib.TOMLDecodeError, UnicodeDecodeError, OSError) as error:
         raise InputError(f"hardware {spec}: {error}") from error
+
+
+def hardware_from_keys(keys: dict[str, Any]) -> Hardware:
+    """A description with levels is model-only."""
+    return msgspec.convert(keys, Modelled if "level" in keys else Systolic, strict=False)
+
+
+def generated(hardware: Hardware) -> Systolic:
+    """`hardware`, for a job that needs its Verilog."""
+    if isinstance(hardware, Modelled):
+        raise InputError(
+            f"{hardware.name} is model-only hardware and has no Verilog: "
+            "use `map`, or generated hardware such as systolic-16x16"
+        )
+    return hardware
 
 
 def to_toml(hardware: Hardware) -> str:
@@ -30,6 +55,27 @@ def to_toml(hardware: Hardware) -> str:
 def _keys(spec: str) -> dict[str, Any]:
     if size := re.fullmatch(r"systolic-(\d{1,9})x(\d{1,9})", spec):
         return systolic_preset(int(size[1]), int(size[2]))
-    if not Path(spec).is_file():
-        raise InputError(f"hardware {spec!r} is neither a preset (systolic-RxC) nor a file")
-    return tomllib.loads(Path(spec).read_text(encoding="utf-8-sig"))
+    if spec in PRESETS:
+        return {"name": spec} | copy.deepcopy(PRESETS[spec])
+    path = Path(spec)
+    if not path.is_file():
+        raise InputError(
+            f"hardware {spec!r} is neither a preset (systolic-RxC, {', '.join(PRESETS)}) nor a file"
+        )
+    if path.stat().st_size > MAX_FILE_BYTES:
+        raise InputError(f"hardware {spec}: the file is over the limit of {MAX_FILE_BYTES:,} bytes")
+    keys = tomllib.loads(path.read_text(encoding="utf-8-sig"))
+    return {"name": path.stem} | keys if "level" in keys else keys
+
+
+def _override(keys: dict[str, Any], key: str, value: Any) -> None:
+    table, _, name = key.rpartition(".")
+    if not table:
+        keys[name] = value
+        return
+    levels = msgspec.convert(keys.get("level", []), list[dict[str, Any]])
+    for index, level in enumerate(levels):
+        if level.get("name") == table:
+            keys["level"][index][name] = value
+            return
+    keys[table] = msgspec.convert(keys.get(table, {}), dict[str, Any]) | {name: value}

@@ -1,9 +1,12 @@
 """What a mapping costs, whether predicted or measured, and what a search returns."""
 
 from dataclasses import dataclass, field
-from typing import Any, Literal
+from typing import TYPE_CHECKING, Any, Literal
 
 from gridfold.mapping.nest import Mapping
+
+if TYPE_CHECKING:
+    from gridfold.mapping.space import Tree
 
 Objective = Literal["edp", "energy", "cycles"]
 OBJECTIVES: tuple[Objective, ...] = ("edp", "energy", "cycles")
@@ -37,7 +40,14 @@ def score(objective: Objective, energy: Any, cycles: Any) -> Any:
 
 @dataclass(frozen=True)
 class Solution:
+    """If the search was stopped, the optimum may be lower than this by the fraction `gap` of its value.
+
+    `tree` is what a certificate needs, when it was asked for.
+    """
+
     mapping: Mapping
     cost: Cost
     optimal: bool
     solve_s: float
+    gap: float = 0.0
+    tree: "Tree | None" = field(default=None, repr=False, compare=False)

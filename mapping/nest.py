@@ -57,9 +57,14 @@ class Mapping(Struct, frozen=True, forbid_unknown_fields=True, omit_defaults=Tru
         return split
 
 
-def visits(loops_above: Iterable[Loop], reuse_axes: Collection[str]) -> int:
-    """How often a level is filled with a tensor that `reuse_axes` do not index."""
+def reloading_loops(loops_above: Iterable[Loop], reuse_axes: Collection[str]) -> list[Loop]:
+    """The loops whose every step renews a level's tile of a tensor that `reuse_axes` do not index."""
     loops = [(axis, trips) for axis, trips in loops_above if trips > 1]
     while loops and loops[-1][0] in reuse_axes:
         loops.pop()
-    return prod(trips for axis, trips in loops if axis in reuse_axes)
+    return loops
+
+
+def visits(loops_above: Iterable[Loop], reuse_axes: Collection[str]) -> int:
+    """How often a level is filled with a tensor that `reuse_axes` do not index."""
+    return prod(trips for axis, trips in reloading_loops(loops_above, reuse_axes) if axis in reuse_axes)
