@@ -1,0 +1,59 @@
+"""From what the user names to a workload: a typed shape or a file, then selected and batched."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from fnmatch import fnmatchcase
+from pathlib import Path
+
+from gridfold.workload.errors import InputError
+from gridfold.workload.scalesim import read_scalesim
+from gridfold.workload.shapes import Gemm, Layer, Shape, Workload
+from gridfold.workload.spec import parse_conv, parse_gemm
+
+WorkloadSource = str | Path | Shape | Workload
+
+MAX_LAYERS = 10_000
+NAMES_IN_AN_ERROR = 20
+PARSERS: dict[str, Callable[[str], Shape]] = {"gemm": parse_gemm, "conv": parse_conv}
+READERS: dict[str, Callable[[Path], Workload]] = dict.fromkeys((".csv", ".tsv"), read_scalesim)
+
+
+def load_workload(source: WorkloadSource, *, layers: str | None = None, batch: int | None = None) -> Workload:
+    """`layers` is a glob on layer names. `batch` sets a convolution's n and multiplies a GEMM's M."""
+    workload = _read(source)
+    chosen = [layer for layer in workload.layers if layers is None or _matches(layer.name, layers)]
+    if not chosen:
+        names = [layer.name for layer in workload.layers]
+        more = ", ..." if len(names) > NAMES_IN_AN_ERROR else ""
+        raise InputError(f"no layer matches {layers!r} among {', '.join(names[:NAMES_IN_AN_ERROR])}{more}")
+    if len(chosen) > MAX_LAYERS:
+        raise InputError(f"{workload.name} has {len(chosen):,} layers; the limit is {MAX_LAYERS:,}")
+    if batch is not None:
+        if batch < 1:
+            raise InputError(f"the batch must be at least 1; got {batch}")
+        chosen = [replace(layer, shape=_batched(layer.shape, batch)) for layer in chosen]
+    return replace(workload, layers=tuple(chosen))
+
+
+def _read(source: WorkloadSource) -> Workload:
+    if isinstance(source, Workload):
+        return source
+    if isinstance(source, Shape):
+        return Workload(str(source), (Layer(type(source).__name__.lower(), source),))
+    kind, colon, sizes = str(source).partition(":")
+    if colon and (parse := PARSERS.get(kind.lower())):
+        return _read(parse(sizes))
+    if read := READERS.get(Path(source).suffix.lower()):
+        return read(Path(source))
+    raise InputError(
+        f"unknown workload {str(source)!r}: give gemm:MxNxK, conv:c=..,h=..,w=..,k=..,r=..,s=.. "
+        f"or a file ending in {' or '.join(READERS)}"
+    )
+
+
+def _matches(name: str, pattern: str) -> bool:
+    return name == pattern or fnmatchcase(name, pattern)
+
+
+def _batched(shape: Shape, batch: int) -> Shape:
+    return replace(shape, m=shape.m * batch) if isinstance(shape, Gemm) else replace(shape, n=batch)
