@@ -1,0 +1,5 @@
+"""`python -m gridfold`."""
+
+from gridfold.cli import main
+
+raise SystemExit(main())

@@ -1,0 +1,46 @@
+"""Compares a run with numpy's result and with the prediction."""
+
+import numpy as np
+from numpy.typing import NDArray
+
+from gridfold.mapping.cost import Counts
+from gridfold.tensors import first_index
+from gridfold.workload.errors import InputError
+
+INT32 = np.iinfo(np.int32)
+
+
+def require_int32(name: str, expected: NDArray[np.int64]) -> None:
+    """The hardware's sums wrap, which is harmless as long as each final one fits."""
+    if (outside := (expected < INT32.min) | (expected > INT32.max)).any():
+        index = first_index(outside)
+        raise InputError(f"{name}{list(index)} would be {expected[index]:,}, which overflows the int32 sums")
+
+
+def output_fault(name: str, got: NDArray[np.int32], expected: NDArray[np.int64]) -> str | None:
+    if not (wrong := got != expected).any():
+        return None
+    index = first_index(wrong)
+    return (
+        f"output mismatch at {name}{list(index)}: got {got[index]}, expected {expected[index]} "
+        f"({wrong.sum():,} of {wrong.size:,} elements are wrong)"
+    )
+
+
+def counter_fault(measured: Counts, predicted: Counts) -> str | None:
+    got, expected = _flatten(measured), _flatten(predicted)
+    differences = [
+        f"{counter} measured {got.get(counter, 0):,}, predicted {expected.get(counter, 0):,}"
+        for counter in expected | got
+        if got.get(counter, 0) != expected.get(counter, 0)
+    ]
+    return f"counter mismatch: {'; '.join(differences)}" if differences else None
+
+
+def _flatten(counts: Counts) -> dict[str, int]:
+    return {
+        f"{level}.{tensor}.{access}": count
+        for level, tensors in counts.items()
+        for tensor, accesses in tensors.items()
+        for access, count in accesses.items()
+    }

@@ -1,0 +1,99 @@
+"""What each command does. Each imports what only it needs, so that `map` starts quickly."""
+
+import json
+from argparse import Namespace
+from collections.abc import Callable
+from typing import Any
+
+from gridfold.arch.hardware import generated
+from gridfold.hardware import resolve_hardware
+from gridfold.planning import MappingOptions, solve
+from gridfold.progress import progress_bar
+from gridfold.result import FORMAT, Result
+from gridfold.text import printable
+from gridfold.workload.errors import InputError
+from gridfold.workload.load import load_workload
+from gridfold.workload.shapes import Workload
+
+# Prints its result, and returns the checks that failed.
+Command = Callable[[Namespace], list[str]]
+
+
+def map_(args: Namespace) -> list[str]:
+    with progress_bar() as progress:
+        result = solve(
+            _workload(args), args.hw, overrides=dict(args.set), progress=progress, **_mapping_options(args)
+        )
+    return _report(result, args)
+
+
+def run(args: Namespace) -> list[str]:
+    from gridfold.accelerator import Accelerator
+    from gridfold.paths import require_writable
+    from gridfold.tensors import load_tensor, save_tensors
+
+    workload = _workload(args)
+    inputs = {name: load_tensor(path) for name, path in args.input}
+    if len(inputs) < len(args.input):
+        raise InputError("--input gives the same name twice")
+    if args.output:
+        require_writable(args.output)
+        if args.output.suffix == ".npy" and len(workload.layers) > 1:
+            raise InputError(f"a .npy file holds one result, not {len(workload.layers)}; use .npz")
+    accelerator = Accelerator(args.hw, overrides=dict(args.set), rtl=args.rtl, waves=args.waves)
+    with accelerator, progress_bar() as progress:
+        result = accelerator.run(
+            workload, inputs, seed=args.seed, progress=progress, **_mapping_options(args)
+        )
+    if args.output:
+        save_tensors(args.output, result.outputs)
+    return _report(result, args)
+
+
+def gen(args: Namespace) -> list[str]:
+    from gridfold.gen.folder import write_folder
+
+    hw = generated(resolve_hardware(args.hw, dict(args.set)))
+    files = write_folder(hw, args.output, force=args.force)
+    if args.json:
+        print_json({"directory": str(args.output), "files": [str(file) for file in files]})
+    else:
+        print(
+            printable(f"Wrote {hw.name} to {args.output}: {len(files)} files, with the top module gridfold")
+        )
+    return []
+
+
+def doctor(args: Namespace) -> list[str]:
+    from gridfold.doctor import findings
+
+    found = findings()
+    if args.json:
+        print_json(found)
+    else:
+        print("\n".join(f"{name:<10} {text}" for name, text in found.items() if name != "error"))
+    return [found["error"]] if "error" in found else []
+
+
+def print_json(fields: dict[str, Any]) -> None:
+    print(json.dumps({"format": FORMAT} | fields))
+
+
+def _workload(args: Namespace) -> Workload:
+    return load_workload(args.workload, layers=args.layers, batch=args.batch)
+
+
+def _mapping_options(args: Namespace) -> MappingOptions:
+    return MappingOptions(
+        objective=args.objective, mapping=args.mapping, dataflow=args.dataflow, overlap=args.overlap
+    )
+
+
+def _report(result: Result, args: Namespace) -> list[str]:
+    if args.json:
+        print_json(result.to_json())
+    else:
+        from gridfold.table import print_result
+
+        print_result(result)
+    return result.faults
