@@ -1,0 +1,41 @@
+# Needs only Python 3.11 or later. The first target to run makes .venv.
+PYTHON ?= python3
+BIN := .venv/bin
+PACKAGES := workload arch mapping rtl gen runtime golden tb app
+FILES := $(sort $(shell find $(PACKAGES) -type f -not -path '*/__pycache__/*' -not -name '.*'))
+
+.PHONY: demo test lint bench install clean FORCE
+
+demo: install
+	$(BIN)/gridfold run gemm:197x768x768 --hw systolic-16x16
+	$(BIN)/gridfold run conv:c=64,h=56,w=56,k=64,r=3,s=3,pad=1 --hw systolic-16x16
+
+test: install
+	$(BIN)/pytest -n auto --dist loadfile
+
+lint: install
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/pyright
+
+bench: install
+	$(BIN)/python bench/sim_rate.py
+
+# A strict editable install is a tree of links in build/, one for each file, which lets type checkers
+# resolve `gridfold.*`. So it is redone when the list of files changes, or when that tree is gone.
+install: build/installed
+
+build/installed: pyproject.toml build/files $(BIN)/pip
+	$(BIN)/pip install --quiet --disable-pip-version-check -e '.[dev]' -C editable_mode=strict
+	@touch $@
+
+build/files: FORCE
+	@mkdir -p build
+	@echo $(FILES) | cmp -s - $@ || echo $(FILES) > $@
+
+$(BIN)/pip:
+	$(PYTHON) -m venv .venv
+	$(BIN)/pip install --quiet --disable-pip-version-check 'pip>=23.1'
+
+clean:
+	rm -rf .venv build dist *.egg-info
