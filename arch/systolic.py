@@ -5,6 +5,8 @@ from typing import Annotated, Literal
 
 from msgspec import Meta, Struct
 
+from gridfold.arch.timing import MIN_PASS
+
 Dataflow = Literal["os", "ws", "is"]
 DATAFLOWS: tuple[Dataflow, ...] = ("os", "ws", "is")
 
@@ -13,8 +15,8 @@ Kib = Annotated[int, Meta(ge=1, le=16384)]
 Picojoules = Annotated[float, Meta(ge=0, le=1e9)]
 
 SCRATCHPAD_BANKS = 8
-# The shortest pass through the array. It covers the accumulator's read, add and write.
-MIN_PASS = 4
+MAX_LATENCY = 1000
+_SPARE_READS = 8
 
 
 def ceil_pow2(value: int) -> int:
@@ -38,7 +40,7 @@ class Systolic(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     scratchpad_kib: Kib = 256
     accumulator_kib: Kib = 64
     bus_bits: Literal[32, 64, 128, 256, 512, 1024] = 128
-    memory_latency: Annotated[int, Meta(ge=1, le=1000)] = 32
+    memory_latency: Annotated[int, Meta(ge=1, le=MAX_LATENCY)] = 32
     mac_pj: Picojoules = 0.3
     dram_pj: Picojoules = 162.5
     scratchpad_pj: Picojoules | None = None
@@ -59,6 +61,20 @@ class Systolic(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
         return f"systolic-{self.rows}x{self.cols}"
 
     @property
+    def structure(self) -> "Systolic":
+        """The same hardware without the keys that leave its Verilog unchanged."""
+        return Systolic(
+            rows=self.rows,
+            cols=self.cols,
+            dtype=self.dtype,
+            dataflows=tuple(flow for flow in DATAFLOWS if flow in self.dataflows),
+            scratchpad_kib=self.scratchpad_kib,
+            accumulator_kib=self.accumulator_kib,
+            bus_bits=self.bus_bits,
+            memory_latency=min(self.reads_in_flight - _SPARE_READS, MAX_LATENCY),
+        )
+
+    @property
     def pes(self) -> int:
         return self.rows * self.cols
 
@@ -67,14 +83,9 @@ class Systolic(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
         return self.bus_bits // 8
 
     @property
-    def burst_beats(self) -> int:
-        """Bursts end at multiples of this many beats, so none crosses 4 KiB."""
-        return 16
-
-    @property
     def reads_in_flight(self) -> int:
         """Enough one-beat bursts to cover the memory's latency."""
-        return max(64, ceil_pow2(self.memory_latency + 8))
+        return max(64, ceil_pow2(self.memory_latency + _SPARE_READS))
 
     @property
     def os_chunk(self) -> int:

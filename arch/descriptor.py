@@ -1,0 +1,131 @@
+"""The layer descriptor: the fields that tell the accelerator how to run one layer of any size.
+
+A layer is cut into blocks along eight axes, and a step runs one block. Only an axis's last block can
+be short, so a size is a table, indexed by one is-last bit for each axis in the field's `by`.
+"Local" offsets are bytes within a block's slot on chip.
+"""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from itertools import accumulate
+from typing import Literal
+
+PIXEL_AXES = ("images", "rows", "cols")
+REDUCTION_AXES = ("kernel_rows", "kernel_cols", "channels")
+AXES = ("groups", *PIXEL_AXES, "filters", *REDUCTION_AXES)
+
+# Each position is its `_start` plus, for every axis listed here, the block's index times a `_step`.
+POSITIONS: dict[str, tuple[str, ...]] = {
+    "a": ("groups", "images", "channels"),
+    "y": ("rows", "kernel_rows"),
+    "x": ("cols", "kernel_cols"),
+    "local_y": ("rows", "kernel_rows"),
+    "local_x": ("cols", "kernel_cols"),
+    "b": ("groups", "filters", *REDUCTION_AXES),
+    "c": ("groups", *PIXEL_AXES, "filters"),
+}
+_POSITION_NAMES = {
+    "a": "the input's address",
+    "y": "the byte offset of the input row",
+    "x": "the byte offset of the input column",
+    "local_y": "the input row, times the local row pitch",
+    "local_x": "the input column, times the local pixel pitch",
+    "b": "the weights' address",
+    "c": "the output's address",
+}
+
+# As a step or a segment: no limit. It stays all ones in a narrower register.
+UNBOUNDED = 2**32 - 1
+
+# What bounds a field's value, and so how many of its bits a build keeps.
+Kind = Literal["flag", "dataflow", "word", "scratchpad", "accumulator"]
+_STORED_BITS: dict[Kind, int] = {"flag": 1, "dataflow": 2, "word": 32, "scratchpad": 32, "accumulator": 32}
+
+
+@dataclass(frozen=True)
+class Field:
+    name: str
+    kind: Kind
+    doc: str
+    by: tuple[str, ...] = ()
+
+    @property
+    def bits(self) -> int:
+        return _STORED_BITS[self.kind]
+
+    @property
+    def entries(self) -> int:
+        return 1 << len(self.by)
+
+
+def _ring(tensor: str) -> list[Field]:
+    return [
+        Field(f"{tensor}_slots", "scratchpad", f"Blocks that {tensor}'s ring holds"),
+        Field(f"{tensor}_slot_bytes", "scratchpad", "Size of a slot, in whole scratchpad words"),
+        Field(f"{tensor}_last_slot", "scratchpad", "Scratchpad address of the last slot"),
+    ]
+
+
+FIELDS: tuple[Field, ...] = (
+    *(Field(f"{axis}_trips", "word", f"Blocks along {axis}") for axis in AXES),
+    *(Field(f"{name}_start", "word", f"First value of {doc}") for name, doc in _POSITION_NAMES.items()),
+    *(
+        Field(f"{name}_step_{axis}", "word", f"What a block of {axis} adds to {_POSITION_NAMES[name]}")
+        for name, axes in POSITIONS.items()
+        for axis in axes
+    ),
+    Field("y_limit", "word", "Value of local_y at which the bottom padding starts"),
+    Field("x_limit", "word", "Value of local_x at which the right padding starts"),
+    Field("y_extent", "scratchpad", "Local height of an input block", by=("rows",)),
+    Field("x_extent", "scratchpad", "Local width of an input block", by=("cols",)),
+    Field("a_segment", "scratchpad", "Most bytes of the input that are contiguous", by=("channels",)),
+    *(Field(f"a_local_{axis}", "scratchpad", f"Local pitch of input {axis}") for axis in PIXEL_AXES),
+    *(Field(f"a_pitch_{axis}", "word", f"Memory pitch of input {axis}") for axis in PIXEL_AXES),
+    Field("b_bytes", "scratchpad", "Size of a weight block", by=("filters", "channels")),
+    Field("b_pitch", "scratchpad", "Local pitch of a weight block's rows", by=("filters", "channels")),
+    Field("split", "scratchpad", "Scratchpad address, at a bank's start, where a's ring ends and b's begins"),
+    *_ring("a"),
+    *_ring("b"),
+    *(Field(axis, "accumulator", f"Output {axis} in a block", by=(axis,)) for axis in PIXEL_AXES),
+    Field("pixels", "accumulator", "Output pixels in a block", by=PIXEL_AXES),
+    Field("filters", "accumulator", "Filters in a block", by=("filters",)),
+    Field("runs_down", "scratchpad", "Kernel rows in a block"),
+    Field("runs_across", "scratchpad", "Runs in each of those rows"),
+    Field("run_bytes", "scratchpad", "Length of a run: reduction that lies contiguous", by=("channels",)),
+    Field("run_step_y", "scratchpad", "Local distance between kernel rows"),
+    Field("run_step_x", "scratchpad", "Local distance between the runs of a kernel row"),
+    Field("stride_y", "scratchpad", "Local distance between the windows of two output rows"),
+    Field("stride_x", "scratchpad", "Local distance between the windows of two output columns"),
+    Field("fold_pixels", "accumulator", "Most pixels in a pass"),
+    Field("fold_filters", "accumulator", "Most filters in a pass"),
+    Field("fold_depth", "scratchpad", "Most reduction in a pass"),
+    Field("sum_pitch", "accumulator", "Accumulator words between pixels"),
+    Field("sum_fold_step", "accumulator", "Accumulator words between folds of pixels"),
+    Field("c_extent", "accumulator", "Local bytes in an output row of a block", by=("cols",)),
+    Field("c_segment", "accumulator", "Most bytes of the output that are contiguous", by=("filters",)),
+    Field("c_local_cols", "accumulator", "Local pitch of output cols"),
+    *(Field(f"c_pitch_{axis}", "word", f"Memory pitch of output {axis}") for axis in PIXEL_AXES),
+    Field("dataflow", "dataflow", "0 output-stationary, 1 weight-stationary, 2 input-stationary"),
+    Field("filters_outer", "flag", "The filter loop is outside the pixel loops"),
+    Field("hold_a", "flag", "Input blocks stay on chip across the filter loop"),
+    Field("hold_b", "flag", "Weight blocks stay on chip across the pixel loops"),
+    Field("whole_accumulator", "flag", "An output block takes both halves of the accumulator"),
+    Field("serial", "flag", "A fold starts only after the last MAC of the one before"),
+    Field("pause", "flag", "Each step waits for its sums to leave the array"),
+)
+
+_BIT_ENDS = tuple(accumulate(field.bits * field.entries for field in FIELDS))
+BIT_OFFSETS = dict(zip((field.name for field in FIELDS), (0, *_BIT_ENDS), strict=False))
+# A whole number of beats on the widest bus.
+DESCRIPTOR_BYTES = -(-_BIT_ENDS[-1] // 1024) * 128
+
+
+def pack(values: Mapping[str, int | Sequence[int]]) -> bytes:
+    """The descriptor as it lies in memory, little-endian. Negative values are in two's complement."""
+    packed = 0
+    for field in FIELDS:
+        value = values[field.name]
+        table = [value] if isinstance(value, int) else value
+        for index, entry in zip(range(field.entries), table, strict=True):
+            packed |= (entry % (1 << field.bits)) << (BIT_OFFSETS[field.name] + index * field.bits)
+    return packed.to_bytes(DESCRIPTOR_BYTES, "little")

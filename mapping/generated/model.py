@@ -1,0 +1,77 @@
+"""The cost of a mapping on generated hardware."""
+
+from collections import Counter
+from collections.abc import Mapping as Table
+from itertools import product
+
+from gridfold.arch.descriptor import PIXEL_AXES
+from gridfold.arch.systolic import Systolic
+from gridfold.mapping.cost import Cost
+from gridfold.mapping.generated.accesses import Access, Repeats, access_counts, element_pj, energy_pj
+from gridfold.mapping.generated.notation import to_plan
+from gridfold.mapping.generated.plan import Plan
+from gridfold.mapping.generated.volume import ceil_div, loaded_inputs
+from gridfold.mapping.generated.walk import Totals, walk
+from gridfold.mapping.nest import TENSORS, Mapping
+from gridfold.workload.shapes import Shape
+
+_LEVELS = ("dram", "sram", "rf")
+_KINDS = ("reads", "fills", "updates")
+
+
+def evaluate(shape: Shape, hw: Systolic, mapping: Mapping) -> Cost:
+    plan = to_plan(shape, hw, mapping)
+    return cost_of(hw, shape.macs, plan_counts(plan), walk(plan))
+
+
+def cost_of(
+    hw: Systolic, macs: int, counts: Table[Access, int], totals: Totals, stalls: dict[str, int] | None = None
+) -> Cost:
+    """A cost from predicted or from measured figures: both are priced alike."""
+    nested = {
+        level: {tensor: {kind: counts.get((level, tensor, kind), 0) for kind in _KINDS} for tensor in TENSORS}
+        for level in _LEVELS
+    }
+    prices = element_pj(hw)
+    return Cost(
+        cycles=totals.cycles,
+        compute_cycles=totals.compute_cycles,
+        energy_pj=energy_pj(hw, macs, counts),
+        counts=nested,
+        energy_by_level={
+            level: {tensor: sum(kinds.values()) * prices[level, tensor] for tensor, kinds in tensors.items()}
+            for level, tensors in nested.items()
+        },
+        bus_beats={"read": totals.read_beats, "write": totals.write_beats},
+        stalls=stalls or {},
+    )
+
+
+def plan_counts(plan: Plan) -> dict[Access, int]:
+    volume, schedule, block, fold = plan.volume, plan.schedule, plan.block, plan.schedule.fold
+
+    def blocks(axis: str) -> Counter[int]:
+        """How many blocks along `axis` have each size."""
+        whole, last = plan.sizes[axis]
+        return Counter({whole: plan.trips[axis] - 1}) + Counter([last])
+
+    pixel_folds = sum(
+        ceil_div(images * rows * cols, fold.pixels) * i * j * k
+        for (images, i), (rows, j), (cols, k) in product(*(blocks(axis).items() for axis in PIXEL_AXES))
+    )
+    taps_per_run = block.kernel_cols // plan.runs_across
+    runs = volume.y.kernel * volume.x.kernel // taps_per_run
+    chunks = runs * sum(ceil_div(taps_per_run * n, fold.depth) * k for n, k in blocks("channels").items())
+    rows = loaded_inputs(volume.y, block.rows, block.kernel_rows)
+    repeats = Repeats(
+        loaded_pixels=volume.images * rows * loaded_inputs(volume.x, block.cols, block.kernel_cols),
+        a_visits=1 if schedule.hold_a else plan.trips["filters"],
+        b_visits=1 if schedule.hold_b else plan.pixel_trips,
+        pixel_folds=pixel_folds,
+        filter_folds=sum(ceil_div(size, fold.filters) * count for size, count in blocks("filters").items()),
+        partial_sums=plan.depth_trips if schedule.dataflow == "os" else chunks,
+        a_stays=int(schedule.dataflow == "is"),
+        b_stays=int(schedule.dataflow == "ws"),
+        c_stays=int(schedule.dataflow == "os"),
+    )
+    return access_counts(volume, repeats)

@@ -1,0 +1,140 @@
+"""Between a `Mapping`, as users read and write it, and the plan that the hardware runs."""
+
+from math import prod
+
+from gridfold.arch.systolic import Dataflow, Systolic
+from gridfold.mapping.generated.plan import Block, Fold, Plan, Schedule, largest_fold
+from gridfold.mapping.generated.volume import Volume, ceil_div
+from gridfold.mapping.nest import REUSE_AXIS, Loop, Mapping, Tensor, visits
+from gridfold.workload.errors import InputError
+from gridfold.workload.shapes import Gemm, Shape
+
+STATIONARY: dict[Dataflow, Tensor] = {"os": "c", "ws": "b", "is": "a"}
+_AXES = ("m", "n", "k")
+_LEVELS = ("dram", "sram", "spatial", "rf")
+
+
+def to_mapping(shape: Shape, plan: Plan) -> Mapping:
+    schedule, block = plan.schedule, plan.block
+    trips = _trips(plan)
+    order = ["n", "m", "k"] if schedule.filters_outer else ["m", "n", "k"]
+    held: list[Tensor] = [t for t, holds in (("a", schedule.hold_a), ("b", schedule.hold_b)) if holds]
+    # The walking axis at DRAM is the outermost loop across which something stays on chip.
+    cut = min((order.index(REUSE_AXIS[tensor]) + 1 for tensor in held), default=3)
+
+    def level(axes: list[str]) -> list[Loop]:
+        return [(axis, 1) for axis in order if axis not in axes] + [(axis, trips[axis]) for axis in axes]
+
+    extents, streamed = _extents(block), REUSE_AXIS[STATIONARY[schedule.dataflow]]
+    spatial = {axis: min(fold, extents[axis]) for axis, fold in zip(_AXES, schedule.fold, strict=True)}
+    spatial[streamed] = 1
+    within = [(axis, ceil_div(extents[axis], spatial[axis])) for axis in sorted(_AXES, key=streamed.__eq__)]
+    return Mapping(
+        loops={"dram": level(order[:cut]), "sram": level(order[cut:]), "spatial": spatial, "rf": within},
+        keep={"sram": [*held, "c"], "rf": [STATIONARY[schedule.dataflow]]},
+        dataflow=schedule.dataflow,
+        split_bytes={"a": schedule.split, "b": plan.hw.scratchpad_bytes - schedule.split},
+        overlap=schedule.overlap,
+        block=None if isinstance(shape, Gemm) else block._asdict(),
+    )
+
+
+def to_plan(shape: Shape, hw: Systolic, mapping: Mapping) -> Plan:
+    """Raises InputError, naming the rule, if `hw` cannot run `mapping`."""
+    volume, dataflow = Volume.of(shape), mapping.dataflow
+    _require(dataflow in hw.dataflows, f"dataflow must be one of {', '.join(hw.dataflows)}; got {dataflow}")
+    assert dataflow is not None
+    _require(set(mapping.loops) <= set(_LEVELS), f"the levels are {', '.join(_LEVELS)}")
+    _require(set(mapping.keep) <= {"sram", "rf"}, "only sram and rf keep tensors")
+    loops = {level: mapping.temporal(level) for level in ("dram", "sram", "rf")}
+    for level, axes in (
+        *((level, [axis for axis, _ in nest]) for level, nest in loops.items()),
+        ("spatial", mapping.spatial),
+    ):
+        _require(
+            sorted(axes) == sorted(set(axes) & set(_AXES)), f"loops.{level} may name m, n and k, once each"
+        )
+    spatial = {axis: mapping.spatial.get(axis, 1) for axis in _AXES}
+    extents = {axis: spatial[axis] * dict(loops["rf"]).get(axis, 1) for axis in _AXES}
+
+    outer = [(axis, trips) for axis, trips in loops["dram"] + loops["sram"] if trips > 1]
+    order = [axis for axis, _ in outer]
+    _require(len(set(order)) == len(order), "an axis may have trips at dram or at sram, not at both")
+    kept = mapping.keep.get("sram", [])
+    _require(
+        "c" in kept and "k" not in order[:-1], "sums stay on chip: sram keeps c, and k is inside m and n"
+    )
+    stationary = STATIONARY[dataflow]
+    _require(mapping.keep.get("rf") == [stationary], f'with dataflow {dataflow}, keep.rf is ["{stationary}"]')
+
+    def holds(tensor: Tensor) -> bool:
+        axis = REUSE_AXIS[tensor]
+        return axis in order and visits(loops["dram"] if tensor in kept else outer, axis) == 1
+
+    schedule = Schedule(
+        dataflow=dataflow,
+        block=_block(shape, volume, mapping, extents),
+        fold=_fold(hw, dataflow, spatial),
+        filters_outer=order[:2] == ["n", "m"],
+        hold_a=holds("a"),
+        hold_b=holds("b"),
+        split=_split(hw, mapping),
+        overlap=mapping.overlap is not False,
+    )
+    plan = Plan(volume, hw, schedule)
+    for axis, needed in _trips(plan).items():
+        given = dict(outer).get(axis, 1)
+        _require(given == needed, f"blocks of this size cover {axis} in {needed} trips, not {given}")
+    misfit = plan.misfit()
+    _require(misfit is None, str(misfit))
+    return plan
+
+
+def _require(holds: bool, rule: str) -> None:
+    if not holds:
+        raise InputError(f"illegal mapping: {rule}")
+
+
+def _trips(plan: Plan) -> dict[str, int]:
+    return {"m": plan.pixel_trips, "n": plan.trips["filters"], "k": plan.depth_trips}
+
+
+def _extents(block: Block) -> dict[str, int]:
+    return {"m": prod(block[:3]), "n": block.filters, "k": prod(block[4:])}
+
+
+def _block(shape: Shape, volume: Volume, mapping: Mapping, extents: dict[str, int]) -> Block:
+    if isinstance(shape, Gemm):
+        _require(mapping.block is None, "only a convolution has a block; spatial and rf size a GEMM's")
+        m, n, k = (min(extents[axis], getattr(shape, axis)) for axis in _AXES)
+        return Block(images=1, rows=1, cols=m, filters=n, kernel_rows=1, kernel_cols=1, channels=k)
+    given = mapping.block or {}
+    _require(set(given) == set(Block._fields), f"a convolution needs a block of {', '.join(Block._fields)}")
+    for axis, size in given.items():
+        whole = volume.sizes[axis]
+        _require(size <= whole, f"block.{axis} is {size}, and the layer has {whole}")
+        _require(whole % size == 0 or not axis.startswith("kernel"), f"block.{axis} must divide {whole}")
+    block = Block(**given)
+    for axis, size in _extents(block).items():
+        split = mapping.spatial.get(axis, 1)
+        folds = ceil_div(size, split)
+        _require(extents[axis] == folds * split, f"this block takes {folds} trips of {axis} at rf")
+    return block
+
+
+def _fold(hw: Systolic, dataflow: Dataflow, spatial: dict[str, int]) -> Fold:
+    streamed, sizes = REUSE_AXIS[STATIONARY[dataflow]], []
+    for axis, largest in zip(_AXES, largest_fold(hw, dataflow), strict=True):
+        most = 1 if axis == streamed else largest
+        _require(spatial[axis] <= most, f"with dataflow {dataflow}, spatial {axis} is at most {most}")
+        sizes.append(largest if axis == streamed else spatial[axis])
+    return Fold(*sizes)
+
+
+def _split(hw: Systolic, mapping: Mapping) -> int:
+    split = mapping.split_bytes or {}
+    _require(
+        len(split) == 2 and sum(split.values()) == hw.scratchpad_bytes and split["a"] % hw.bank_bytes == 0,
+        f"split_bytes must share {hw.scratchpad_bytes} between a and b, giving a a multiple of {hw.bank_bytes}",
+    )
+    return split["a"]

@@ -1,0 +1,181 @@
+"""A schedule of blocks, and the geometry that follows from it in memory and on chip."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from math import prod
+from typing import Any, NamedTuple
+
+from gridfold.arch.descriptor import PIXEL_AXES, REDUCTION_AXES
+from gridfold.arch.systolic import Dataflow, Systolic
+from gridfold.mapping.generated.volume import Volume, ceil_div, round_up
+
+SUM_BYTES = 4
+
+
+class Block(NamedTuple):
+    images: int
+    rows: int
+    cols: int
+    filters: int
+    kernel_rows: int
+    kernel_cols: int
+    channels: int
+
+
+class Fold(NamedTuple):
+    """The most that one pass through the array takes of a block."""
+
+    pixels: int
+    filters: int
+    depth: int
+
+
+@dataclass(frozen=True)
+class Schedule:
+    """Loops run over groups, pixels and filters (or filters and pixels), and the reduction, in blocks.
+
+    A held operand is loaded once and stays on chip across the loops that reuse it; the other kind
+    streams through, block by block. Scratchpad bytes below `split` are a's.
+    """
+
+    dataflow: Dataflow
+    block: Block
+    fold: Fold
+    filters_outer: bool
+    hold_a: bool
+    hold_b: bool
+    split: int
+    overlap: bool
+
+
+def largest_fold(hw: Systolic, dataflow: Dataflow) -> Fold:
+    """The axis that streams through the array is bounded only by the accumulator."""
+    streamed = hw.accumulator_words
+    return {
+        "os": Fold(hw.rows, hw.cols, hw.os_chunk),
+        "ws": Fold(streamed, hw.cols, hw.rows),
+        "is": Fold(hw.cols, streamed, hw.rows),
+    }[dataflow]
+
+
+def sum_pitch(hw: Systolic, dataflow: Dataflow, filters: Any) -> Any:
+    """Accumulator words for each pixel. Input-stationary sums cross the pixels, and must not share a lane."""
+    return round_up(filters - 1, hw.accumulator_lanes) + 1 if dataflow == "is" else filters
+
+
+def packs_taps(volume: Volume, kernel_cols: int, channels: Any, spacing: Any) -> Any:
+    """Whether the taps of a kernel row lie side by side on chip, so that one pass can take several."""
+    return (channels == volume.channels) & ((spacing == volume.x.dilation) | (kernel_cols == 1))
+
+
+class Plan:
+    """Tables of two have the size in a whole block and in an axis's last block."""
+
+    def __init__(self, volume: Volume, hw: Systolic, schedule: Schedule) -> None:
+        self.volume, self.hw, self.schedule = volume, hw, schedule
+        block = self.block = schedule.block
+        whole = {"groups": 1, **block._asdict()}
+        self.trips: dict[str, int] = {
+            axis: ceil_div(size, whole[axis]) for axis, size in volume.sizes.items()
+        }
+        self.sizes: dict[str, tuple[int, int]] = {
+            axis: (whole[axis], size - (self.trips[axis] - 1) * whole[axis])
+            for axis, size in volume.sizes.items()
+        }
+        self.pixel_trips = prod(self.trips[axis] for axis in PIXEL_AXES)
+        self.depth_trips = prod(self.trips[axis] for axis in REDUCTION_AXES)
+
+        self.y_spacing = volume.y.spacing(block.rows, block.kernel_rows)
+        self.x_spacing = volume.x.spacing(block.cols, block.kernel_cols)
+        self.y_extents = [volume.y.extent(n, block.kernel_rows, self.y_spacing) for n in self.sizes["rows"]]
+        self.x_extents = [volume.x.extent(n, block.kernel_cols, self.x_spacing) for n in self.sizes["cols"]]
+        self.local_row = self.x_extents[0] * block.channels
+        self.local_image = self.y_extents[0] * self.local_row
+        self.taps = block.kernel_rows * block.kernel_cols
+        self.b_block_bytes = self.taps * block.channels * block.filters
+        self.slot_bytes = {
+            "a": round_up(block.images * self.local_image, hw.word_bytes),
+            "b": round_up(self.b_block_bytes, hw.word_bytes),
+        }
+
+        packed = packs_taps(volume, block.kernel_cols, block.channels, self.x_spacing)
+        self.runs_across = 1 if packed else block.kernel_cols
+        self.run_bytes = [block.kernel_cols // self.runs_across * n for n in self.sizes["channels"]]
+        self.sum_pitch: int = sum_pitch(hw, schedule.dataflow, block.filters)
+        self.sum_words = block.images * block.rows * block.cols * self.sum_pitch
+
+    @cached_property
+    def a_pitches(self) -> tuple[int, int, int]:
+        """Bytes between images, rows and columns of the input in memory."""
+        volume = self.volume
+        pixel = volume.groups * volume.channels
+        return volume.y.size * volume.x.size * pixel, volume.x.size * pixel, pixel
+
+    @cached_property
+    def c_pitches(self) -> tuple[int, int, int]:
+        volume = self.volume
+        pixel = volume.groups * volume.filters * SUM_BYTES
+        return volume.y.outputs * volume.x.outputs * pixel, volume.x.outputs * pixel, pixel
+
+    @cached_property
+    def a_steps(self) -> dict[str, int]:
+        """How far a block along each axis moves the input's address."""
+        volume, block = self.volume, self.block
+        image, row, pixel = self.a_pitches
+        return {
+            "groups": volume.channels,
+            "images": block.images * image,
+            "rows": block.rows * volume.y.stride * row,
+            "cols": block.cols * volume.x.stride * pixel,
+            "kernel_rows": block.kernel_rows * volume.y.dilation * row,
+            "kernel_cols": block.kernel_cols * volume.x.dilation * pixel,
+            "channels": block.channels,
+        }
+
+    @cached_property
+    def c_steps(self) -> dict[str, int]:
+        steps = {
+            axis: self.sizes[axis][0] * pitch for axis, pitch in zip(PIXEL_AXES, self.c_pitches, strict=True)
+        }
+        return steps | {"groups": self.volume.filters * SUM_BYTES, "filters": self.block.filters * SUM_BYTES}
+
+    @property
+    def a_is_contiguous(self) -> bool:
+        """Whether a row of an input block is one piece of memory."""
+        return self.block.channels == self.a_pitches[2] and self.x_spacing == 1
+
+    @property
+    def c_is_contiguous(self) -> bool:
+        return self.sum_pitch == self.block.filters == self.volume.groups * self.volume.filters
+
+    @property
+    def whole_accumulator(self) -> bool:
+        return 2 * self.sum_words > self.hw.accumulator_words
+
+    @property
+    def pauses(self) -> bool:
+        """Whether a short last block of channels could end before the sums ahead of it have drained."""
+        whole, last = self.sizes["channels"]
+        return self.schedule.dataflow == "os" and last < whole and last * self.taps < self.hw.os_chunk
+
+    @cached_property
+    def resident(self) -> dict[str, int]:
+        """How many blocks of each operand must be on chip at once."""
+        schedule = self.schedule
+        a_set = self.depth_trips * (self.pixel_trips if schedule.filters_outer else 1)
+        b_set = self.depth_trips * (1 if schedule.filters_outer else self.trips["filters"])
+        return {"a": a_set if schedule.hold_a else 1, "b": b_set if schedule.hold_b else 1}
+
+    def slots(self, split: int) -> dict[str, int]:
+        shares = {"a": split, "b": self.hw.scratchpad_bytes - split}
+        return {tensor: share // self.slot_bytes[tensor] for tensor, share in shares.items()}
+
+    def misfit(self) -> str | None:
+        """The capacity that this plan exceeds, if any."""
+        if self.sum_words > self.hw.accumulator_words:
+            return f"a block has {self.sum_words:,} sums, and the accumulator holds {self.hw.accumulator_words:,}"
+        split = self.schedule.split
+        for tensor, share in (("a", split), ("b", self.hw.scratchpad_bytes - split)):
+            if (needed := self.resident[tensor] * self.slot_bytes[tensor]) > share:
+                return f"{tensor} needs {needed:,} bytes of scratchpad, and the split gives it {share:,}"
+        return None

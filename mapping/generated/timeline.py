@@ -1,0 +1,148 @@
+"""The recurrence that times a layer: the sequencer, the bus, the array and the store, one step at a time.
+
+The memory moves one beat a cycle, reads first, so writes fill the gaps between reads.
+"""
+
+from math import inf
+from typing import NamedTuple
+
+from gridfold.arch import timing
+from gridfold.arch.descriptor import DESCRIPTOR_BYTES
+from gridfold.arch.systolic import Systolic
+from gridfold.mapping.generated.passes import Stretch
+
+
+class Step(NamedTuple):
+    """One block. `takes` and `frees` count scratchpad slots. Only a step that closes its sums writes."""
+
+    a_beats: int
+    b_beats: int
+    takes_a: bool
+    takes_b: bool
+    frees_a: bool
+    frees_b: bool
+    opens_sums: bool
+    write_beats: int
+    passes: Stretch
+
+
+class State(NamedTuple):
+    """What is under way, in cycles from when the sequencer could issue its next step.
+
+    Times that can no longer matter are rounded up to 0, so that a steady state repeats exactly.
+    """
+
+    free_a: int
+    free_b: int
+    # When each free half of the accumulator became so.
+    rooms: tuple[int, ...]
+    # The bus is spoken for until then.
+    bus: int = 0
+    feeder: int = 0
+    # The PEs' activity from `feeder` on, as in `Stretch`.
+    active: int = 0
+    # Steps that the feeder has started: (when its release counts, frees a, frees b).
+    releases: tuple[tuple[int, bool, bool], ...] = ()
+    # Steps behind a full accumulator: (when the feeder could start, step).
+    blocked: tuple[tuple[int, Step], ...] = ()
+    # Blocks of sums: (when the first beat could leave, beats left).
+    stores: tuple[tuple[int, int], ...] = ()
+
+
+def start_cycles(hw: Systolic) -> int:
+    """From the start to the first step's issue."""
+    fetch = timing.ISSUE_TO_READ + hw.memory_latency + DESCRIPTOR_BYTES // hw.bus_bytes
+    return timing.START_TO_FETCH + fetch + timing.FETCHED_TO_ISSUE
+
+
+def end_cycles(hw: Systolic) -> int:
+    """From the last write to the interrupt."""
+    return hw.memory_latency + timing.RESPONSE_TO_INTERRUPT
+
+
+def drain_cycles(hw: Systolic, *, output_stationary: bool) -> int:
+    """From naming a block's last sums to writing its first."""
+    filled = timing.feed_to_filled(hw.rows, hw.cols, output_stationary=output_stationary)
+    return filled + timing.FILLED_TO_WRITE
+
+
+class Timeline:
+    def __init__(self, hw: Systolic, *, output_stationary: bool) -> None:
+        self.to_data = timing.ISSUE_TO_READ + hw.memory_latency
+        self.drain = drain_cycles(hw, output_stationary=output_stationary)
+
+    def advance(self, state: State, step: Step | None) -> tuple[int, int, State]:
+        """Issue `step`, or with None finish all work. Returns the cycles gone, the compute cycles
+        newly accounted for, and the state then.
+        """
+        free_a, free_b, rooms, bus, feeder, active, releases, blocked, stores = state
+        compute = 0
+
+        def settle(until: float, stop_at_release: bool = False) -> None:
+            """Start what steps can start, and give writes the bus up to `until`."""
+            nonlocal rooms, bus, feeder, active, releases, blocked, stores, compute
+            while True:
+                while blocked and (rooms or not blocked[0][1].opens_sums):
+                    (start, started), blocked = blocked[0], blocked[1:]
+                    if started.opens_sums:
+                        start, rooms = max(start, rooms[0]), rooms[1:]
+                    start, passes = max(start, feeder), started.passes
+                    if passes.active:
+                        active >>= start - feeder
+                        compute += (passes.active & ~active).bit_count()
+                        active = (active | passes.active) >> passes.cycles
+                    feeder = start + passes.cycles
+                    releases += ((feeder + timing.FED_TO_ISSUE, started.frees_a, started.frees_b),)
+                    if started.write_beats:
+                        stores += ((start + passes.named + self.drain, started.write_beats),)
+                if not stores or (stop_at_release and releases):
+                    return
+                ready, beats = stores[0]
+                begin = max(bus, ready)
+                if begin + beats > until:
+                    if begin < until:
+                        stores = ((0, begin + beats - int(until)), *stores[1:])
+                    return
+                bus, stores = begin + beats, stores[1:]
+                rooms += (bus + timing.STORED_TO_FEED,)
+
+        if step is None:
+            settle(inf)
+            return bus, compute, state
+
+        now = 0
+        while (
+            (releases and releases[0][0] <= now)
+            or len(releases) + len(blocked) == timing.LOOKAHEAD
+            or free_a < step.takes_a
+            or free_b < step.takes_b
+        ):
+            if not releases:
+                settle(inf, stop_at_release=True)
+            (time, frees_a, frees_b), releases = releases[0], releases[1:]
+            now, free_a, free_b = max(now, time), free_a + frees_a, free_b + frees_b
+
+        # Weights are asked for a cycle after inputs.
+        earliest_read = now + self.to_data + (not step.a_beats)
+        settle(earliest_read)
+        bus = max(bus, earliest_read) + step.a_beats + step.b_beats
+        ready = bus + timing.LOADED_TO_FEED if step.a_beats or step.b_beats else now + timing.ISSUE_TO_FEED
+        blocked += ((ready, step),)
+        settle(bus)
+
+        now += timing.SEQUENCER_STEP
+        return (
+            now,
+            compute,
+            State(
+                free_a - step.takes_a,
+                free_b - step.takes_b,
+                tuple([max(time - now, 0) for time in rooms]),
+                bus - now,
+                max(feeder - now, 0),
+                active >> max(now - feeder, 0),
+                tuple([(time - now, frees_a, frees_b) for time, frees_a, frees_b in releases]),
+                tuple([(max(time - now, 0), waiting) for time, waiting in blocked]),
+                tuple([(max(time - now, 0), beats) for time, beats in stores]),
+            ),
+        )

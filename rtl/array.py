@@ -1,0 +1,165 @@
+"""The systolic fabric: columns of PEs, with the edges that skew or transpose their operands."""
+
+from typing import Any
+
+from amaranth import Cat, Const, Module, Mux, Signal, Value
+from amaranth.lib import data, wiring
+from amaranth.lib.wiring import In, Out
+
+from gridfold.arch.systolic import Systolic
+from gridfold.arch.timing import SUM_LAG, array_latency
+from gridfold.rtl.accumulator import target_layout
+from gridfold.rtl.layer import LayerRegisters
+from gridfold.rtl.parts import delay, register, wire
+from gridfold.rtl.pe import Column
+from gridfold.rtl.probes import Probes
+from gridfold.rtl.shared import Library
+
+
+def wave_layout(hw: Systolic) -> data.StructLayout:
+    """One diagonal front of `rows` by `cols` MACs; none in an idle cycle.
+
+    `first` marks a fold's first wave, `last` an output-stationary fold's last, `begins` a pass's first.
+    """
+    sizes = {"rows": range(hw.rows + 1), "cols": range(hw.cols + 1)}
+    return data.StructLayout({**sizes, "first": 1, "last": 1, "begins": 1})
+
+
+class Edge(wiring.Component):
+    """Spreads vectors over `count` lanes, each a cycle behind the one before. Latency: 1 to lane 0.
+
+    Normally lane n gets byte n of every vector. To `transpose`, lane n takes the whole vector that
+    comes with `turns[n]`, and plays its first `depth` bytes in turn. A `depth` of 0 leaves that out.
+    """
+
+    transpose: Signal
+    turns: Signal
+    i: Signal
+    o: Signal
+
+    def __init__(self, *, count: int, depth: int, vector_bytes: int) -> None:
+        self.count, self.depth = count, depth
+        super().__init__(
+            {"transpose": In(1), "turns": In(count), "i": In(8 * vector_bytes), "o": Out(8 * count)}
+        )
+
+    def elaborate(self, platform: object) -> Module:
+        m = Module()
+        skewed = wire(m, Mux(self.transpose, 0, self.i), "skewed")
+        heads = []
+        for index in range(self.count):
+            lane = Signal(8 * max(index + 1, self.depth), name=f"lane{index}")
+            entering = Cat(Const(0, 8 * index), skewed[8 * index : 8 * index + 8])
+            m.d.sync += lane.eq(lane[8:] | entering)
+            if self.depth:
+                with m.If(self.transpose & self.turns[index]):
+                    m.d.sync += lane.eq(self.i[: 8 * self.depth])
+            heads.append(lane[:8])
+        m.d.comb += self.o.eq(Cat(heads))
+        return m
+
+
+class SystolicArray(wiring.Component):
+    """Takes a vector of each operand and a wave every cycle, and never stalls.
+
+    | Dataflow | Left edge     | Top edge      |
+    | os       | a, transposed | b             |
+    | ws       | a             | b, stays      |
+    | is       | b             | a, transposed, stays |
+
+    Latency to `sums`: `timing.array_latency`. `target_out` leads its sums by `timing.SUM_LAG`.
+    """
+
+    a: Signal
+    b: Signal
+    wave: Any
+    target: Any
+    target_out: Any
+    sums: Signal
+
+    def __init__(self, hw: Systolic, layer: LayerRegisters, probes: Probes, library: Library) -> None:
+        self.hw, self.layer, self.probes, self.library = hw, layer, probes, library
+        super().__init__(
+            {
+                "a": In(8 * hw.vector_bytes),
+                "b": In(8 * hw.vector_bytes),
+                "wave": In(wave_layout(hw)),
+                "target": In(target_layout(hw)),
+                "target_out": Out(target_layout(hw)),
+                "sums": Out(32 * hw.cols),
+            }
+        )
+
+    def elaborate(self, platform: object) -> Module:
+        m = Module()
+        hw = self.hw
+        is_os, is_ws, is_is = (
+            register(m, self.layer.runs(flow), f"is_{flow}") for flow in ("os", "ws", "is")
+        )
+        waves = [self.wave]
+        for age in range(max(hw.rows, hw.cols)):
+            waves.append(register(m, waves[-1], f"wave_{age + 1}", reset=True))
+
+        def edge(name: str, count: int, depth: int, transpose: Value, vector: Value) -> Signal:
+            m.submodules[name] = part = Edge(count=count, depth=depth, vector_bytes=hw.vector_bytes)
+            # A pass's vector n arrives n cycles after it begins, if the pass has that many.
+            turns = Cat(wave.begins & (wave[name] > index) for index, wave in enumerate(waves[:count]))
+            m.d.comb += [part.transpose.eq(transpose), part.turns.eq(turns), part.i.eq(vector)]
+            return part.o
+
+        has_os, has_is = "os" in hw.dataflows, "is" in hw.dataflows
+        left = edge("rows", hw.rows, hw.os_chunk if has_os else 0, is_os, Mux(is_is, self.b, self.a))
+        top = edge("cols", hw.cols, hw.rows if has_is else 0, is_is, Mux(is_is, self.a, self.b))
+        row_waves = waves[1 : hw.rows + 1]
+        valid = wire(m, Cat(wave.rows > row for row, wave in enumerate(row_waves)), "valid")
+        passing: dict[str, Any] = {
+            "a": left,
+            "valid": valid,
+            "first": valid & Cat(wave.first for wave in row_waves),
+            "last": valid & Cat(wave.last for wave in row_waves),
+        }
+
+        has_choice = has_os and set(hw.dataflows) != {"os"}
+        column = Column(hw.rows, self.library, output_stationary=None if has_choice else has_os)
+        sums, active = [], []
+        for col in range(hw.cols):
+            outputs = self.library.place(
+                m,
+                f"column{col}",
+                column,
+                output_stationary=is_os,
+                b_in=top[8 * col : 8 * col + 8],
+                b_valid_in=waves[col + 1].cols > col,
+                **{f"{name}_in": value for name, value in passing.items()},
+            )
+            passing = {name: outputs[name] for name in passing}
+            sums.append(self._deskew(m, outputs["sum"], hw.cols - 1 - col, f"deskew{col}"))
+            active.append(outputs["active"])
+        m.d.comb += self.sums.eq(Cat(sums))
+
+        soonest, latest = (array_latency(hw.rows, hw.cols, output_stationary=mode) for mode in (True, False))
+        early = delay(m, self.target, soonest - SUM_LAG, "target", reset=True)
+        # Zero while unused, or a change of dataflow would replay the last layer's targets.
+        entering = wire(m, Mux(is_os, 0, early.as_value()), "late_target", target_layout(hw))
+        late = delay(m, entering, latest - soonest, "late_target", reset=True)
+        m.d.comb += self.target_out.eq(Mux(is_os, early.as_value(), late.as_value()))
+
+        # Shifts and adds, to leave the multiplier blocks to the PEs.
+        wave = self.wave
+        macs = register(m, sum(Mux(bit, wave.rows << n, 0) for n, bit in enumerate(wave.cols)), "macs")
+        self.probes.count(m, "macs", macs)
+        self.probes.count(m, "compute_cycles", Cat(active).any())
+        # Every MAC reads the stationary register. A sum's first MAC does not, but its drain does.
+        users = {"rf_a_reads": is_is, "rf_b_reads": is_ws, "rf_c_reads": is_os, "rf_c_updates": is_os}
+        for counter, in_use in users.items():
+            self.probes.count(m, counter, Mux(in_use, macs, 0))
+        return m
+
+    @staticmethod
+    def _deskew(m: Module, value: Signal, cycles: int, name: str) -> Value:
+        """One wide register rather than `cycles` narrow ones: a large array has thousands."""
+        if not cycles:
+            return value
+        line = Signal(len(value) * cycles, name=name, reset_less=True)
+        m.d.sync += line.eq(Cat(line[len(value) :], value))
+        return line[: len(value)]

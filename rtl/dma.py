@@ -1,0 +1,221 @@
+"""The address path that loads and stores share: a block becomes segments, bursts and then beats."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from amaranth import Cat, Const, Module, Mux, Signal
+from amaranth.lib import data, stream, wiring
+from amaranth.lib.wiring import In, Out
+
+from gridfold.arch.timing import BURST_BEATS
+from gridfold.rtl.axi import INCR_BURST, NORMAL_MEMORY
+from gridfold.rtl.parts import Queue, fires, smaller, wire
+
+TAG_BITS = 2
+
+
+def block_layout(local_bits: int) -> data.StructLayout:
+    """`images` of `height` by `width` local bytes, each row in pieces of at most `segment` bytes.
+
+    A `flat` block is one segment of `width` bytes. `tag` comes back with each beat.
+    """
+    sizes = dict.fromkeys(("local", "width", "height", "images", "segment"), local_bits)
+    return data.StructLayout({"address": 32, **sizes, "flat": 1, "tag": TAG_BITS})
+
+
+def _segment_layout(local_bits: int) -> data.StructLayout:
+    sizes = {"local": local_bits, "bytes": local_bits}
+    return data.StructLayout({"address": 32, **sizes, "ends_block": 1, "tag": TAG_BITS})
+
+
+def beat_layout(local_bits: int, bus_bytes: int) -> data.StructLayout:
+    """Bytes `first` to `last` of the beat count, and its byte 0 has the local address `local`."""
+    span = {"first": range(bus_bytes), "last": range(bus_bytes)}
+    return data.StructLayout({"local": local_bits, **span, "ends_burst": 1, "ends_block": 1, "tag": TAG_BITS})
+
+
+@dataclass(frozen=True)
+class Pitches:
+    """Distances between a block's images, rows and columns, in memory and locally.
+
+    With `dense`, rows and images follow each other locally without gaps, and only `local[2]` is a pitch.
+    """
+
+    memory: Sequence[Any]
+    local: Sequence[Any]
+    dense: bool = False
+
+
+class Gather(wiring.Component):
+    """Walks a block's segments. Latency: 2. Throughput: a segment a cycle, with no gap between blocks."""
+
+    i: stream.Interface
+    o: stream.Interface
+
+    def __init__(self, local_bits: int, pitches: Pitches) -> None:
+        self.local_bits, self.pitches = local_bits, pitches
+        block, segment = block_layout(local_bits), _segment_layout(local_bits)
+        super().__init__({"i": In(stream.Signature(block)), "o": Out(stream.Signature(segment))})
+
+    def elaborate(self, platform: object) -> Module:
+        m = Module()
+        new, out, pitches = self.i.payload, self.o.payload, self.pitches
+        names = ("image", "row", "col")
+        busy = Signal()
+        block = Signal(block_layout(self.local_bits), reset_less=True)
+        left = [Signal(self.local_bits, name=f"{name}_left", reset_less=True) for name in names]
+        address = [Signal(32, name=f"{name}_address", reset_less=True) for name in names]
+        local = [Signal(self.local_bits, name=f"{name}_local", reset_less=True) for name in names]
+        steps = (1, *pitches.local[1:])
+        ends = [wire(m, block.flat | (left[n] <= steps[n]), f"last_{names[n]}") for n in range(3)]
+        ends_block = wire(m, Cat(ends).all(), "ends_block")
+        free = wire(m, self.o.ready | ~self.o.valid, "free")
+
+        def advance(level: int) -> None:
+            next_local = local[level] + pitches.local[level]
+            if pitches.dense:
+                next_local = local[2] + smaller(left[2], pitches.local[2])
+            m.d.sync += left[level].eq(left[level] - steps[level])
+            for inner in range(level, 3):
+                m.d.sync += address[inner].eq(address[level] + pitches.memory[level])
+                m.d.sync += local[inner].eq(next_local)
+                if inner > level:
+                    m.d.sync += left[inner].eq((block.images, block.height, block.width)[inner])
+
+        with m.If(free):
+            m.d.sync += self.o.valid.eq(busy)
+            with m.If(busy):
+                m.d.sync += [
+                    out.address.eq(address[2]),
+                    out.local.eq(local[2]),
+                    out.bytes.eq(Mux(block.flat, left[2], smaller(left[2], block.segment))),
+                    out.ends_block.eq(ends_block),
+                    out.tag.eq(block.tag),
+                ]
+            with m.If(~busy | ends_block):
+                m.d.comb += self.i.ready.eq(1)
+                m.d.sync += [busy.eq(self.i.valid), block.eq(new)]
+                for level, size in enumerate((new.images, new.height, new.width)):
+                    m.d.sync += [left[level].eq(size), address[level].eq(new.address)]
+                    m.d.sync += local[level].eq(new.local)
+            with m.Elif(~ends[2]):
+                advance(2)
+            with m.Elif(~ends[1]):
+                advance(1)
+            with m.Else():
+                advance(0)
+        return m
+
+
+class Dma(wiring.Component):
+    """Turns blocks into AXI bursts, and tells what each of their beats carries.
+
+    Throughput: a burst and a beat a cycle, with no gaps. Up to `in_flight` bursts await their beats.
+    A beat's record is ready one cycle after its burst is offered.
+    """
+
+    i: stream.Interface
+    requests: stream.Interface
+    o: stream.Interface
+
+    def __init__(self, *, local_bits: int, bus_bytes: int, in_flight: int, pitches: Pitches) -> None:
+        self.local_bits, self.bus_bytes, self.in_flight = local_bits, bus_bytes, in_flight
+        self.pitches = pitches
+        self.request = data.StructLayout({"address": 32, "more_beats": range(BURST_BEATS)})
+        self.beat = beat_layout(local_bits, bus_bytes)
+        super().__init__(
+            {
+                "i": In(stream.Signature(block_layout(local_bits))),
+                "requests": Out(stream.Signature(self.request)),
+                "o": Out(stream.Signature(self.beat)),
+            }
+        )
+
+    def drive(self, m: Module, axi: Any, channel: str) -> None:
+        """Offer the bursts on `axi`'s address channel `ar` or `aw`."""
+        values = {
+            "addr": self.requests.payload.address,
+            "len": self.requests.payload.more_beats,
+            "size": self.bus_bytes.bit_length() - 1,
+            "burst": INCR_BURST,
+            "cache": NORMAL_MEMORY,
+            "valid": self.requests.valid,
+        }
+        m.d.comb += [getattr(axi, channel + name).eq(value) for name, value in values.items()]
+        m.d.comb += self.requests.ready.eq(getattr(axi, channel + "ready"))
+
+    def elaborate(self, platform: object) -> Module:
+        m = Module()
+        burst = data.StructLayout({"beat": self.beat, "more_beats": range(BURST_BEATS)})
+        m.submodules.gather = gather = Gather(self.local_bits, self.pitches)
+        m.submodules.requests = requests = Queue(self.request, 4)
+        m.submodules.bursts = bursts = Queue(burst, self.in_flight)
+        wiring.connect(m, wiring.flipped(self.i), gather.i)
+        wiring.connect(m, requests.o, wiring.flipped(self.requests))
+        self._cut_bursts(m, gather.o, requests.i, bursts.i)
+        self._count_beats(m, bursts.o)
+        return m
+
+    def _cut_bursts(self, m: Module, segments: Any, requests: Any, bursts: Any) -> None:
+        byte_bits, beat_bits = self.bus_bytes.bit_length() - 1, BURST_BEATS.bit_length() - 1
+        busy = Signal()
+        beat_number = Signal(32 - byte_bits, reset_less=True)
+        more_beats = Signal(self.local_bits, reset_less=True)
+        beat = Signal(self.beat, reset_less=True)
+        to_boundary = wire(m, ~beat_number[:beat_bits], "to_boundary")
+        ends = wire(m, more_beats <= to_boundary, "ends_segment")
+        length = wire(m, Mux(ends, more_beats, to_boundary), "length", beat_bits)
+        go = wire(m, busy & requests.ready & bursts.ready, "go")
+        m.d.comb += [
+            requests.valid.eq(go),
+            requests.payload.address.eq(Cat(Const(0, byte_bits), beat_number)),
+            requests.payload.more_beats.eq(length),
+            bursts.valid.eq(go),
+            bursts.payload.more_beats.eq(length),
+            bursts.payload.beat.eq(beat),
+            bursts.payload.beat.last.eq(Mux(ends, beat.last, self.bus_bytes - 1)),
+            bursts.payload.beat.ends_block.eq(beat.ends_block & ends),
+        ]
+        with m.If(~busy | (go & ends)):
+            segment = segments.payload
+            first = segment.address[:byte_bits]
+            last = wire(m, first + segment.bytes - 1, "last_byte", self.local_bits + 1)
+            m.d.comb += segments.ready.eq(1)
+            m.d.sync += [
+                busy.eq(segments.valid),
+                beat_number.eq(segment.address[byte_bits:]),
+                more_beats.eq(last[byte_bits:]),
+                beat.local.eq(segment.local - first),
+                beat.first.eq(first),
+                beat.last.eq(last[:byte_bits]),
+                beat.ends_block.eq(segment.ends_block),
+                beat.tag.eq(segment.tag),
+            ]
+        with m.Elif(go):
+            m.d.sync += [
+                beat_number.eq(Cat(Const(0, beat_bits), beat_number[beat_bits:] + 1)),
+                more_beats.eq(more_beats - to_boundary - 1),
+                beat.local.eq(beat.local + ((to_boundary + 1) << byte_bits)),
+                beat.first.eq(0),
+            ]
+
+    def _count_beats(self, m: Module, bursts: Any) -> None:
+        burst = Signal(bursts.payload.shape(), reset_less=True)
+        ends = wire(m, burst.more_beats == 0, "ends_burst")
+        out = self.o.payload
+        m.d.comb += [
+            out.eq(burst.beat),
+            out.last.eq(Mux(ends, burst.beat.last, self.bus_bytes - 1)),
+            out.ends_burst.eq(ends),
+            out.ends_block.eq(burst.beat.ends_block & ends),
+        ]
+        with m.If(~self.o.valid | (self.o.ready & ends)):
+            m.d.comb += bursts.ready.eq(1)
+            m.d.sync += [self.o.valid.eq(bursts.valid), burst.eq(bursts.payload)]
+        with m.Elif(fires(self.o)):
+            m.d.sync += [
+                burst.more_beats.eq(burst.more_beats - 1),
+                burst.beat.local.eq(burst.beat.local + self.bus_bytes),
+                burst.beat.first.eq(0),
+            ]

@@ -1,0 +1,209 @@
+"""Cuts each step into passes: the pieces of a block that the array takes at once."""
+
+from typing import Any
+
+from amaranth import Module, Mux, Signal, signed
+from amaranth.lib import data, stream, wiring
+from amaranth.lib.wiring import In, Out
+
+from gridfold.arch.systolic import Systolic
+from gridfold.arch.timing import LOOKAHEAD, MIN_PASS
+from gridfold.rtl.layer import LayerRegisters
+from gridfold.rtl.parts import Queue, credits, larger, register, smaller, wire
+from gridfold.rtl.probes import Probes
+from gridfold.rtl.sequencer import RELEASE, step_layout
+
+
+def pass_layout(hw: Systolic, layer: LayerRegisters) -> data.StructLayout:
+    """`pixels` by `filters` by `depth` MACs. The padding bounds are relative to this pass's kernel tap."""
+    local, count = layer.scratchpad_bits, layer.accumulator_bits
+    flags = ("starts_step", "starts_pixels", "starts_fold", "ends_fold", "adds", "half", "fills")
+    return data.StructLayout(
+        {
+            **dict.fromkeys(("a_address", "b_address", "b_pitch"), local),
+            **dict.fromkeys(("y_low", "y_high", "x_low", "x_high"), signed(local + 1)),
+            **dict.fromkeys(("pixels", "filters", "rows", "cols", "cycles", "sum_address"), count),
+            "depth": range(hw.os_chunk + 1),
+            **dict.fromkeys(flags, 1),
+            "release": RELEASE,
+        }
+    )
+
+
+class Folder(wiring.Component):
+    """Walks folds of pixels, folds of filters, runs and chunks of a run, outermost first.
+
+    A step starts when its blocks are `loaded` and, if it opens sums, when the accumulator has room.
+    Throughput: a pass in `MIN_PASS` cycles, also from one step to the next.
+    """
+
+    start: Signal
+    i: stream.Interface
+    loaded: Signal
+    stored: Signal
+    o: stream.Interface
+    lacks_operands: Signal
+    lacks_room: Signal
+    idle: Signal
+
+    def __init__(self, hw: Systolic, layer: LayerRegisters, probes: Probes) -> None:
+        self.hw, self.layer, self.probes = hw, layer, probes
+        super().__init__(
+            {
+                "start": In(1),
+                "i": In(stream.Signature(step_layout(layer.scratchpad_bits), always_ready=True)),
+                "loaded": In(1),
+                "stored": In(1),
+                "o": Out(stream.Signature(pass_layout(hw, layer))),
+                "lacks_operands": Out(1),
+                "lacks_room": Out(1),
+                "idle": Out(1),
+            }
+        )
+
+    def elaborate(self, platform: object) -> Module:
+        m = Module()
+        hw, layer, out = self.hw, self.layer, self.o.payload
+        m.submodules.steps = steps = Queue(step_layout(layer.scratchpad_bits), LOOKAHEAD)
+        m.d.comb += [steps.i.valid.eq(self.i.valid), steps.i.payload.eq(self.i.payload)]
+        step = steps.o.payload
+
+        def state(bits: Any, *names: str) -> list[Any]:
+            return [Signal(bits, name=name, reset_less=True) for name in names]
+
+        pixels_left, filters_left, first_filter, sum_row, pixels, filters = state(
+            layer.accumulator_bits,
+            "pixels_left",
+            "filters_left",
+            "first_filter",
+            "sum_row",
+            "pixels",
+            "filters",
+        )
+        down_left, across_left, run_left, y, run_x, x, reduced = state(
+            layer.scratchpad_bits, "down_left", "across_left", "run_left", "y", "run_x", "x", "reduced"
+        )
+        starts_step, starts_pixels, starts_fold, half = state(
+            1, "starts_step", "starts_pixels", "starts_fold", "half"
+        )
+        ends_run, ends_row, ends_fold, ends_filters, ends_step = state(
+            1, "ends_run", "ends_row", "ends_fold", "ends_filters", "ends_step"
+        )
+        (depth,) = state(range(hw.os_chunk + 1), "depth")
+        sizes = {name: wire(m, layer.size(name, step.last), f"block_{name}") for name in _STEP_SIZES}
+
+        def restart(level: int) -> None:
+            """Begin the loops inside `level`, from 0 for the step's own to 4 for the chunks of a run."""
+            by_level = [
+                [pixels_left.eq(sizes["pixels"]), sum_row.eq(0), starts_step.eq(1)],
+                [filters_left.eq(sizes["filters"]), first_filter.eq(0), starts_pixels.eq(1)],
+                [down_left.eq(layer["runs_down"]), y.eq(0), reduced.eq(0), starts_fold.eq(1)],
+                [across_left.eq(layer["runs_across"]), run_x.eq(0), x.eq(0)],
+                [run_left.eq(sizes["run_bytes"])],
+            ]
+            m.d.sync += by_level[level:]
+
+        begins = Signal()
+        arrived = credits(m, "arrived", 2 * LOOKAHEAD, give=self.loaded, take=Mux(begins, step.loads, 0))
+        open_sums = credits(m, "open_sums", 2, give=begins & step.opens_sums, take=self.stored)
+        has_room = ~step.opens_sums | (open_sums < Mux(layer["whole_accumulator"], 1, 2))
+        is_os, is_is = layer.runs("os"), layer.runs("is")
+        # Sums stay in an output-stationary array for a whole fold; otherwise every pass is one.
+        drains = ~is_os | ends_fold
+        widest = register(m, larger(pixels, Mux(is_is, filters, 0)), "widest")
+        span = register(m, pixels + filters + depth - 2, "span", shape=layer.accumulator_bits)
+
+        with m.FSM():
+            with m.State("wait"):
+                m.d.comb += [
+                    self.idle.eq(~steps.o.valid),
+                    self.lacks_operands.eq(steps.o.valid & (arrived < step.loads)),
+                    self.lacks_room.eq(steps.o.valid & ~has_room),
+                ]
+                restart(0)
+                with m.If(steps.o.valid & (arrived >= step.loads) & has_room):
+                    m.d.comb += begins.eq(1)
+                    m.next = "size"
+            with m.State("size"):
+                last_chunk = run_left <= layer["fold_depth"]
+                last_of_fold = last_chunk & (across_left == 1) & (down_left == 1)
+                last_of_pixels = last_of_fold & (filters_left <= layer["fold_filters"])
+                m.d.sync += [
+                    pixels.eq(smaller(pixels_left, layer["fold_pixels"])),
+                    filters.eq(smaller(filters_left, layer["fold_filters"])),
+                    depth.eq(smaller(run_left, layer["fold_depth"])),
+                    ends_run.eq(last_chunk),
+                    ends_row.eq(last_chunk & (across_left == 1)),
+                    ends_fold.eq(last_of_fold),
+                    ends_filters.eq(last_of_pixels),
+                    ends_step.eq(last_of_pixels & (pixels_left <= layer["fold_pixels"])),
+                ]
+                m.next = "time"
+            with m.State("time"):
+                m.next = "offer"
+            with m.State("offer"):
+                m.d.comb += self.o.valid.eq(1)
+                with m.If(self.o.ready):
+                    m.next = "size"
+                    m.d.sync += [starts_step.eq(0), starts_pixels.eq(0), starts_fold.eq(0)]
+                    m.d.sync += reduced.eq(reduced + depth)
+                    with m.If(ends_step):
+                        m.d.comb += steps.o.ready.eq(1)
+                        m.d.sync += half.eq(half ^ step.closes_sums)
+                        m.next = "wait"
+                    with m.Elif(ends_filters):
+                        m.d.sync += pixels_left.eq(pixels_left - pixels)
+                        m.d.sync += sum_row.eq(sum_row + layer["sum_fold_step"])
+                        restart(1)
+                    with m.Elif(ends_fold):
+                        m.d.sync += filters_left.eq(filters_left - filters)
+                        m.d.sync += first_filter.eq(first_filter + filters)
+                        restart(2)
+                    with m.Elif(ends_row):
+                        m.d.sync += [down_left.eq(down_left - 1), y.eq(y + layer["run_step_y"])]
+                        restart(3)
+                    with m.Elif(ends_run):
+                        next_run = run_x + layer["run_step_x"]
+                        m.d.sync += [across_left.eq(across_left - 1), run_x.eq(next_run), x.eq(next_run)]
+                        restart(4)
+                    with m.Else():
+                        m.d.sync += [run_left.eq(run_left - depth), x.eq(x + depth)]
+        with m.If(self.start):
+            m.d.sync += half.eq(0)
+
+        reading = larger(widest, register(m, larger(depth, MIN_PASS), "deepest"))
+        cycles = Mux(layer["serial"] & drains, larger(span, MIN_PASS), reading)
+        fields = {
+            "a_address": register(m, step.a_slot + y + x, "a_address"),
+            "b_address": register(m, step.b_slot + Mux(is_is, reduced, first_filter), "b_address"),
+            "b_pitch": sizes["b_pitch"],
+            **{name: register(m, step[name] - y, name) for name in ("y_low", "y_high")},
+            **{name: register(m, step[name] - x, name) for name in ("x_low", "x_high")},
+            "pixels": pixels,
+            "filters": filters,
+            "depth": depth,
+            "rows": sizes["rows"],
+            "cols": sizes["cols"],
+            "cycles": cycles + Mux(layer["pause"] & ends_step, hw.os_chunk, 0),
+            "sum_address": register(m, sum_row + first_filter, "sum_address"),
+            "starts_step": starts_step,
+            "starts_pixels": starts_pixels,
+            "starts_fold": starts_fold,
+            "ends_fold": ends_fold,
+            "adds": ~(step.opens_sums & (is_os | starts_fold)),
+            "half": half,
+            "fills": ends_step & step.closes_sums,
+        }
+        m.d.comb += [out[name].eq(value) for name, value in fields.items()]
+        with m.If(ends_step):
+            m.d.comb += [
+                out.release.step.eq(1),
+                out.release.a.eq(step.frees_a),
+                out.release.b.eq(step.frees_b),
+            ]
+        self.probes.wait(m, "operands", self.lacks_operands)
+        self.probes.wait(m, "accumulator", self.lacks_room)
+        return m
+
+
+_STEP_SIZES = ("pixels", "filters", "rows", "cols", "run_bytes", "b_pitch")

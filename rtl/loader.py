@@ -1,0 +1,97 @@
+"""The load engine: reads blocks over AXI, into the scratchpad or the descriptor registers."""
+
+from enum import IntEnum
+from typing import Any
+
+from amaranth import Module, Mux, Signal
+from amaranth.lib import stream, wiring
+from amaranth.lib.wiring import In, Out
+
+from gridfold.arch.descriptor import PIXEL_AXES
+from gridfold.arch.systolic import Systolic
+from gridfold.arch.timing import LOOKAHEAD, SCRATCHPAD_WRITE
+from gridfold.rtl.dma import Dma, Pitches, block_layout
+from gridfold.rtl.layer import LayerRegisters
+from gridfold.rtl.parts import Queue, delay, fires, register, wire
+from gridfold.rtl.probes import Probes
+from gridfold.rtl.scratchpad import write_layout
+
+
+class Target(IntEnum):
+    A = 0
+    B = 1
+    DESCRIPTOR = 2
+
+
+class Loader(wiring.Component):
+    """Takes a block a cycle, up to two for each step in the lookahead, and finishes them in order.
+
+    `loaded` pulses when an operand block is in the scratchpad, and `fetched` when a descriptor is in.
+    """
+
+    i: stream.Interface
+    write: Any
+    loaded: Signal
+    fetched: Signal
+    error: Signal
+
+    def __init__(self, hw: Systolic, layer: LayerRegisters, axi: Any, probes: Probes) -> None:
+        self.hw, self.layer, self.axi, self.probes = hw, layer, axi, probes
+        super().__init__(
+            {
+                "i": In(stream.Signature(block_layout(layer.scratchpad_bits), always_ready=True)),
+                "write": Out(write_layout(hw)),
+                "loaded": Out(1),
+                "fetched": Out(1),
+                "error": Out(1),
+            }
+        )
+
+    def elaborate(self, platform: object) -> Module:
+        m = Module()
+        hw, layer, axi = self.hw, self.layer, self.axi
+        m.submodules.blocks = blocks = Queue(block_layout(layer.scratchpad_bits), 2 * LOOKAHEAD)
+        m.submodules.dma = dma = Dma(
+            local_bits=layer.scratchpad_bits,
+            bus_bytes=hw.bus_bytes,
+            in_flight=hw.reads_in_flight,
+            pitches=Pitches(
+                memory=[layer[f"a_pitch_{axis}"] for axis in PIXEL_AXES],
+                local=[layer[f"a_local_{axis}"] for axis in PIXEL_AXES],
+            ),
+        )
+        m.d.comb += [blocks.i.valid.eq(self.i.valid), blocks.i.payload.eq(self.i.payload)]
+        wiring.connect(m, blocks.o, dma.i)
+        dma.drive(m, axi, "ar")
+        m.d.comb += [axi.rready.eq(dma.o.valid), dma.o.ready.eq(axi.rvalid)]
+
+        arrives = wire(m, fires(dma.o), "arrives")
+        valid = register(m, arrives, "valid", reset=True)
+        beat = register(m, dma.o.payload, "beat")
+        word = register(m, axi.rdata, "word")
+        m.d.sync += self.error.eq(arrives & axi.rresp[1])
+
+        with m.If(valid & (beat.tag == Target.DESCRIPTOR)):
+            layer.load(m, beat.local[hw.bus_bytes.bit_length() - 1 :], word)
+            m.d.comb += self.fetched.eq(beat.ends_block)
+        with m.Else():
+            m.d.comb += self.write.valid.eq(valid)
+        m.d.comb += [
+            self.write.address.eq(beat.local + beat.first),
+            self.write.first.eq(beat.first),
+            self.write.last.eq(beat.last),
+            self.write.data.eq(word),
+            self.loaded.eq(
+                delay(m, self.write.valid & beat.ends_block, SCRATCHPAD_WRITE - 1, "loaded", reset=True)
+            ),
+        ]
+
+        size = wire(m, beat.last - beat.first + 1, "size", range(hw.bus_bytes + 1))
+        for tensor, target in (("a", Target.A), ("b", Target.B)):
+            elements = Mux(valid & (beat.tag == target), size, 0)
+            self.probes.count(m, f"dram_{tensor}_reads", elements)
+            self.probes.count(m, f"sram_{tensor}_fills", elements)
+        self.probes.count(m, "read_beats", valid)
+        self.probes.wait(m, "read_address", axi.arvalid & ~axi.arready)
+        self.probes.wait(m, "read_data", axi.rready & ~axi.rvalid)
+        return m

@@ -1,0 +1,23 @@
+"""What the engines report to the registers: events to count, and what they wait for."""
+
+from typing import Any
+
+from amaranth import Module, Signal
+
+from gridfold.arch.registers import COUNTERS, WAITS
+from gridfold.arch.systolic import Systolic
+
+
+class Probes:
+    """Each counter's increment and each wait flag, one cycle after the event."""
+
+    def __init__(self, hw: Systolic) -> None:
+        most = max(hw.pes, hw.word_bytes + hw.cols)
+        self.increments = {name: Signal(range(most + 1), name=f"count_{name}") for name in COUNTERS}
+        self.waits = {name: Signal(name=f"wait_{name}") for name in WAITS}
+
+    def count(self, m: Module, counter: str, amount: Any) -> None:
+        m.d.sync += self.increments[counter].eq(amount)
+
+    def wait(self, m: Module, cause: str, waiting: Any) -> None:
+        m.d.sync += self.waits[cause].eq(waiting)

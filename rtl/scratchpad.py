@@ -1,0 +1,134 @@
+"""The operand memory: one write port and a read port for each operand, all at any byte address."""
+
+from typing import Any
+
+from amaranth import Array, Cat, Module, Mux, Signal, Value
+from amaranth.lib import data, wiring
+from amaranth.lib.wiring import In, Out
+
+from gridfold.arch.systolic import Systolic
+from gridfold.arch.timing import RAM_READ
+from gridfold.rtl.parts import delay, keep_lanes, lanes, lanes_between, register, rotate_down, wire
+from gridfold.rtl.ram import Ram
+from gridfold.rtl.shared import Library
+
+_HALVES = ("even", "odd")
+
+
+def write_layout(hw: Systolic) -> data.StructLayout:
+    """Bytes `first` to `last` of `data` go to `address` onward."""
+    span = {"first": range(hw.bus_bytes), "last": range(hw.bus_bytes)}
+    return data.StructLayout({"valid": 1, "address": range(hw.scratchpad_bytes), **span, "data": hw.bus_bits})
+
+
+def read_layout(hw: Systolic) -> data.StructLayout:
+    """Lane 0 is the byte at `address`. Lanes outside `low` to `high - 1` read as zero."""
+    lane = range(hw.vector_bytes + 1)
+    return data.StructLayout({"address": range(hw.scratchpad_bytes), "low": lane, "high": lane})
+
+
+class Scratchpad(wiring.Component):
+    """Banks below `split` answer port a, and the rest port b.
+
+    Even and odd words lie in separate RAMs, so any vector is one access. Within a block, writes must
+    come at rising addresses, and they may leave garbage in the bytes that they skip: in return the
+    RAMs need no byte enables. Latencies: `timing.SCRATCHPAD_READ` and `timing.SCRATCHPAD_WRITE`.
+    """
+
+    split: Signal
+    write: Any
+    read_a: Any
+    read_b: Any
+    a: Signal
+    b: Signal
+
+    def __init__(self, hw: Systolic, library: Library) -> None:
+        self.hw, self.library = hw, library
+        self.byte_bits = hw.word_bytes.bit_length() - 1
+        self.bank_rows = hw.bank_bytes // (2 * hw.word_bytes)
+        self.row_bits = self.bank_rows.bit_length() - 1
+        super().__init__(
+            {
+                "split": In(range(hw.scratchpad_bytes)),
+                "write": In(write_layout(hw)),
+                "read_a": In(read_layout(hw)),
+                "read_b": In(read_layout(hw)),
+                "a": Out(8 * hw.vector_bytes),
+                "b": Out(8 * hw.vector_bytes),
+            }
+        )
+
+    def elaborate(self, platform: object) -> Module:
+        m = Module()
+        hw = self.hw
+        reads = {"a": self.read_a, "b": self.read_b}
+        rows = {port: self._rows(m, read.address, port) for port, read in reads.items()}
+        wanted = {port: register(m, read.low < read.high, f"{port}_wanted") for port, read in reads.items()}
+        first_b_bank = self.split[hw.bank_bytes.bit_length() - 1 :]
+        all_rows = hw.scratchpad_bytes // (2 * hw.word_bytes)
+
+        words: dict[str, list[Value]] = {half: [] for half in _HALVES}
+        for half, (write_enable, write_row, write_data) in zip(_HALVES, self._pack(m), strict=True):
+            for bank in range(hw.banks):
+                name, is_a = f"bank{bank}_{half}", bank < first_b_bank
+                row = wire(m, Mux(is_a, rows["a"][half], rows["b"][half]), f"{name}_row")
+                enable = Mux(is_a, wanted["a"], wanted["b"]) & (row[self.row_bits :] == bank)
+                depth = min(self.bank_rows, all_rows - bank * self.bank_rows)
+                ram = self.library.place(
+                    m,
+                    name,
+                    Ram(width=8 * hw.word_bytes, depth=depth),
+                    read_enable=register(m, enable, f"{name}_enable"),
+                    read_address=register(m, row[: self.row_bits], f"{name}_address"),
+                    write_enable=write_enable & (write_row[self.row_bits :] == bank),
+                    write_address=write_row,
+                    write_data=write_data,
+                )
+                words[half].append(ram["read_data"])
+
+        for port, vector in (("a", self.a), ("b", self.b)):
+            pair = []
+            for half in _HALVES:
+                bank = delay(m, rows[port][half][self.row_bits :], 1 + RAM_READ, f"{port}_{half}_bank")
+                pair.append(register(m, Value.cast(Array(words[half])[bank]), f"{port}_{half}_word"))
+            read = reads[port]
+            offset = delay(m, read.address[: self.byte_bits + 1], 3 + RAM_READ, f"{port}_offset")
+            mask = delay(m, lanes_between(read.low, read.high, hw.vector_bytes), 3 + RAM_READ, f"{port}_mask")
+            aligned = wire(m, rotate_down(Cat(pair), offset, 8), f"{port}_aligned", len(vector))
+            m.d.comb += vector.eq(register(m, keep_lanes(aligned, mask, 8), f"{port}_vector"))
+        return m
+
+    def _rows(self, m: Module, address: Value, name: str) -> dict[str, Signal]:
+        """The rows of the word that holds `address` and of the next word, a cycle later."""
+        is_odd, row = address[self.byte_bits], address[self.byte_bits + 1 :]
+        return {
+            "even": register(m, row + is_odd, f"{name}_even_row", shape=len(row)),
+            "odd": register(m, row, f"{name}_odd_row"),
+        }
+
+    def _pack(self, m: Module) -> list[tuple[Value, Value, Value]]:
+        """Each half's (enable, row, word): a beat joins the bytes before it and may spill into a second word."""
+        hw, write = self.hw, self.write
+        start = write.address[: self.byte_bits]
+        turn = wire(m, write.first - start, "turn", range(hw.bus_bytes))
+        turned = register(m, rotate_down(write.data, turn, 8), "turned")
+        valid = register(m, write.valid, "write_valid", reset=True)
+        is_odd = register(m, write.address[self.byte_bits], "write_is_odd")
+        spills = register(m, start + write.last - write.first >= hw.word_bytes, "spills")
+        is_new = register(m, lanes_between(start, hw.word_bytes, hw.word_bytes), "is_new")
+        rows = self._rows(m, write.address, "write")
+
+        fresh = turned.replicate(hw.word_bytes // hw.bus_bytes)
+        held = Signal(8 * hw.word_bytes, reset_less=True)
+        pairs = enumerate(zip(lanes(fresh, 8), lanes(held, 8), strict=True))
+        joined = wire(m, Cat(Mux(is_new[lane], new, old) for lane, (new, old) in pairs), "joined")
+        with m.If(valid):
+            m.d.sync += held.eq(Mux(spills, fresh, joined))
+        return [
+            (
+                register(m, valid & (starts_here | spills), f"{half}_write", reset=True),
+                register(m, rows[half], f"{half}_write_row"),
+                register(m, Mux(starts_here, joined, fresh), f"{half}_write_word"),
+            )
+            for half, starts_here in zip(_HALVES, (~is_odd, is_odd), strict=True)
+        ]

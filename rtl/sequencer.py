@@ -1,0 +1,225 @@
+"""Walks a layer's blocks, and hands each step to the loader, the feeder and the store."""
+
+from typing import Any
+
+from amaranth import Cat, Const, Module, Mux, Signal, Value, signed
+from amaranth.lib import data, stream, wiring
+from amaranth.lib.wiring import In, Out
+
+from gridfold.arch.descriptor import AXES, PIXEL_AXES, POSITIONS, REDUCTION_AXES
+from gridfold.arch.timing import LOOKAHEAD, SEQUENCER_SETTLE
+from gridfold.rtl.dma import block_layout
+from gridfold.rtl.layer import LAST_FLAGS, LayerRegisters
+from gridfold.rtl.loader import Target
+from gridfold.rtl.parts import credits, register, smaller, wire
+from gridfold.rtl.probes import Probes
+
+# What the feeder hands back when it has read all that a step needs.
+RELEASE = data.StructLayout({"step": 1, "a": 1, "b": 1})
+
+
+def step_layout(local_bits: int) -> data.StructLayout:
+    """One block of work. Local offsets outside the `low` and `high` bounds are padding."""
+    offsets = dict.fromkeys(("a_slot", "b_slot", "y_low", "y_high", "x_low", "x_high"), local_bits)
+    flags = dict.fromkeys(("opens_sums", "closes_sums", "frees_a", "frees_b"), 1)
+    return data.StructLayout({**offsets, **flags, "loads": 2, "last": LAST_FLAGS})
+
+
+class Sequencer(wiring.Component):
+    """Issues a step when its operands have free slots and fewer than `LOOKAHEAD` steps are open.
+
+    That bound is what keeps its three outputs from ever being refused. Throughput: a step in
+    `timing.SEQUENCER_STEP` cycles, in which the addresses settle through a pipeline.
+    """
+
+    start: Signal
+    busy: Signal
+    release: Any
+    loads: stream.Interface
+    steps: stream.Interface
+    stores: stream.Interface
+
+    def __init__(self, layer: LayerRegisters, probes: Probes) -> None:
+        self.layer, self.probes = layer, probes
+        self.first = Signal(LAST_FLAGS, reset_less=True)
+        self.last = Signal(LAST_FLAGS, reset_less=True)
+        self.advance = Signal()
+        layouts = {
+            "loads": block_layout(layer.scratchpad_bits),
+            "steps": step_layout(layer.scratchpad_bits),
+            "stores": block_layout(layer.accumulator_bits),
+        }
+        outputs = {name: Out(stream.Signature(layout, always_ready=True)) for name, layout in layouts.items()}
+        super().__init__({"start": In(1), "busy": Out(1), "release": In(RELEASE), **outputs})
+
+    def elaborate(self, platform: object) -> Module:
+        m = Module()
+        layer, last = self.layer, self.last
+        pixels_end, filters_end, sums_end = (
+            self._all(last, axes) for axes in (PIXEL_AXES, ("filters",), REDUCTION_AXES)
+        )
+        filters_outer = layer["filters_outer"]
+        # Whether each class of loops moves on after this step, be it by wrapping round.
+        pixels_turn = sums_end & (filters_outer | filters_end)
+        filters_turn = sums_end & (~filters_outer | pixels_end)
+        groups_turn = sums_end & pixels_end & filters_end
+        turns: dict[str, Value] = {"groups": groups_turn, "filters": filters_turn}
+        for axes, class_turns in ((PIXEL_AXES, pixels_turn), (REDUCTION_AXES, Const(1))):
+            for index, axis in enumerate(axes):
+                turns[axis] = class_turns & self._all(last, axes[index + 1 :])
+        turns = {axis: register(m, turn, f"{axis}_turn") for axis, turn in turns.items()}
+        at = self._positions(m, turns)
+
+        step = self.steps.payload
+        loads_a, a_has_room = self._ring(m, "a", Const(0), ("filters",), turns["filters"], step.a_slot)
+        loads_b, b_has_room = self._ring(m, "b", layer["split"], PIXEL_AXES, turns["cols"], step.b_slot)
+        y, x = (self._clip(m, name, at[f"local_{name}"]) for name in "yx")
+        inside = wire(m, y["inside"] & x["inside"], "inside")
+        m.d.comb += [
+            step.y_low.eq(y["low"]),
+            step.y_high.eq(Mux(inside, y["high"], 0)),
+            step.x_low.eq(x["low"]),
+            step.x_high.eq(x["high"]),
+            step.opens_sums.eq(self._all(self.first, REDUCTION_AXES)),
+            step.closes_sums.eq(sums_end),
+            step.loads.eq((loads_a & inside) + loads_b),
+            step.last.eq(last),
+        ]
+        store = self.stores.payload
+        m.d.comb += [
+            store.address.eq(at["c"]),
+            store.images.eq(layer.size("images", last)),
+            store.height.eq(layer.size("rows", last)),
+            store.width.eq(layer.size("c_extent", last)),
+            store.segment.eq(layer.size("c_segment", last)),
+        ]
+
+        inset = [Mux(at[name][-1], 0, at[name]) for name in "yx"]
+        a_address = register(m, at["a"] + register(m, inset[0] + inset[1], "inset", shape=32), "a_address")
+        a_local = register(m, step.a_slot + y["low"] + x["low"], "a_local")
+        open_steps = credits(m, "open_steps", LOOKAHEAD, give=self.advance, take=self.release.step)
+        settling = Signal(range(SEQUENCER_SETTLE))
+        load = self.loads.payload
+        with m.FSM() as fsm:
+            with m.State("idle"), m.If(self.start):
+                m.next = "settle"
+            with m.State("settle"):
+                m.d.sync += settling.eq(settling + 1)
+                with m.If(settling == SEQUENCER_SETTLE - 1):
+                    m.d.sync += settling.eq(0)
+                    m.next = "issue_a"
+            with m.State("issue_a"):
+                m.d.comb += [
+                    load.address.eq(a_address),
+                    load.local.eq(a_local),
+                    load.images.eq(layer.size("images", last)),
+                    load.height.eq(y["extent"]),
+                    load.width.eq(x["extent"]),
+                    load.segment.eq(layer.size("a_segment", last)),
+                    load.tag.eq(Target.A),
+                ]
+                with m.If(a_has_room & b_has_room & (open_steps != LOOKAHEAD)):
+                    m.d.comb += self.loads.valid.eq(loads_a & inside)
+                    m.next = "issue_b"
+            with m.State("issue_b"):
+                m.d.comb += [
+                    load.address.eq(at["b"]),
+                    load.local.eq(step.b_slot),
+                    load.width.eq(layer.size("b_bytes", last)),
+                    load.flat.eq(1),
+                    load.tag.eq(Target.B),
+                    self.loads.valid.eq(loads_b),
+                    self.steps.valid.eq(1),
+                    self.stores.valid.eq(sums_end),
+                    self.advance.eq(1),
+                ]
+                with m.If(turns["groups"] & last.groups):
+                    m.next = "idle"
+                with m.Else():
+                    m.next = "settle"
+        m.d.comb += self.busy.eq(~fsm.ongoing("idle"))
+        self.probes.wait(m, "ring", fsm.ongoing("issue_a"))
+        return m
+
+    @staticmethod
+    def _all(flags: Any, axes: tuple[str, ...]) -> Value:
+        return Cat(flags[axis] for axis in axes).all() if axes else Const(1)
+
+    def _positions(self, m: Module, turns: dict[str, Value]) -> dict[str, Signal]:
+        """Count the eight loops, and return each of `POSITIONS`, two cycles behind them."""
+        layer = self.layer
+        terms: dict[str, list[Value]] = {name: [layer[f"{name}_start"]] for name in POSITIONS}
+        for axis in AXES:
+            left = Signal(32, name=f"{axis}_left", reset_less=True)
+            offsets = {
+                name: Signal(32, name=f"{name}_offset_{axis}", reset_less=True)
+                for name, axes in POSITIONS.items()
+                if axis in axes
+            }
+            turning, trips = self.advance & turns[axis], layer[f"{axis}_trips"]
+            with m.If(self.start | (turning & self.last[axis])):
+                m.d.sync += [left.eq(trips), self.first[axis].eq(1), self.last[axis].eq(trips == 1)]
+                m.d.sync += [offset.eq(0) for offset in offsets.values()]
+            with m.Elif(turning):
+                m.d.sync += [left.eq(left - 1), self.first[axis].eq(0), self.last[axis].eq(left == 2)]
+                m.d.sync += [each.eq(each + layer[f"{name}_step_{axis}"]) for name, each in offsets.items()]
+            for name, offset in offsets.items():
+                terms[name].append(offset)
+
+        def total(name: str, values: list[Value]) -> Signal:
+            return register(m, sum(values[1:], values[0]), name, shape=signed(32))
+
+        return {
+            name: total(name, values)
+            if len(values) <= 3
+            else total(name, [total(f"{name}_outer", values[:3]), total(f"{name}_inner", values[3:])])
+            for name, values in terms.items()
+        }
+
+    def _clip(self, m: Module, axis: str, position: Signal) -> dict[str, Signal]:
+        """The part of the block's extent along `axis` that is image, not padding."""
+        bits = self.layer.scratchpad_bits
+        low = register(m, Mux(position < 0, -position, 0), f"{axis}_before", shape=signed(32))
+        room = register(m, self.layer[f"{axis}_limit"] - position, f"{axis}_room")
+        high = register(m, smaller(room, self.layer.size(f"{axis}_extent", self.last)), f"{axis}_high")
+        return {
+            "low": wire(m, low, f"{axis}_low", bits),
+            "high": high,
+            "extent": register(m, high - low, f"{axis}_extent", shape=bits),
+            "inside": register(m, high > low, f"{axis}_inside"),
+        }
+
+    def _ring(
+        self,
+        m: Module,
+        tensor: str,
+        base: Value,
+        reuse_axes: tuple[str, ...],
+        reuse_turns: Value,
+        slot: Value,
+    ) -> tuple[Value, Value]:
+        """Drive the step's `slot` in `tensor`'s ring; return whether it loads, and whether it has room to.
+
+        A held operand is loaded in the first trip of its reuse loops and freed in the last. Every
+        other trip goes back to `mark`, where the first began.
+        """
+        layer, held = self.layer, self.layer[f"hold_{tensor}"]
+        reuse_ends = self._all(self.last, reuse_axes)
+        loads = register(m, ~held | self._all(self.first, reuse_axes), f"loads_{tensor}")
+        m.d.comb += self.steps.payload[f"frees_{tensor}"].eq(~held | reuse_ends)
+
+        current, mark, free = (
+            Signal(layer.scratchpad_bits, name=f"{tensor}_{name}", reset_less=True)
+            for name in ("slot", "mark", "free")
+        )
+        wraps = current == layer[f"{tensor}_last_slot"]
+        following = register(m, Mux(wraps, base, current + layer[f"{tensor}_slot_bytes"]), f"{tensor}_next")
+        m.d.comb += slot.eq(current)
+        m.d.sync += free.eq(free + self.release[tensor] - (self.advance & loads))
+        with m.If(self.start):
+            m.d.sync += [current.eq(base), mark.eq(base), free.eq(layer[f"{tensor}_slots"])]
+        with m.Elif(self.advance):
+            m.d.sync += current.eq(Mux(held & reuse_turns & ~reuse_ends, mark, following))
+            with m.If(reuse_turns & reuse_ends):
+                m.d.sync += mark.eq(following)
+        return loads, ~loads | (free != 0)

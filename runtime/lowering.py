@@ -1,0 +1,201 @@
+"""From a plan to what the accelerator reads: a descriptor, and tensors laid out in its memory."""
+
+from itertools import product
+from math import prod
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from gridfold.arch.descriptor import DESCRIPTOR_BYTES, PIXEL_AXES, POSITIONS, UNBOUNDED, pack
+from gridfold.arch.systolic import DATAFLOWS, Systolic
+from gridfold.mapping.generated.notation import to_plan
+from gridfold.mapping.generated.plan import SUM_BYTES, Plan
+from gridfold.mapping.generated.volume import round_up
+from gridfold.mapping.nest import Mapping
+from gridfold.runtime.device import MAX_MEMORY_BYTES
+from gridfold.workload.errors import InputError
+from gridfold.workload.shapes import Gemm, Shape
+
+# The cycle model takes every tensor to start on a beat, however wide the bus.
+ALIGNMENT = 4096
+_POSITION_LIMIT = 2**31
+
+
+class Addresses(NamedTuple):
+    a: int
+    b: int
+    c: int
+    end: int
+
+
+def memory_bytes(shape: Shape, hw: Systolic, mapping: Mapping) -> int:
+    """The memory that running this layer takes. Raises InputError if it is too large to run."""
+    return place(to_plan(shape, hw, mapping), DESCRIPTOR_BYTES).end
+
+
+def place(plan: Plan, start: int) -> Addresses:
+    """Addresses for the layer's tensors, from `start` on."""
+    volume = plan.volume
+    a = round_up(start, ALIGNMENT)
+    b = round_up(a + volume.images * plan.a_pitches[0], ALIGNMENT)
+    c = round_up(b + prod(_weight_grid(plan)), ALIGNMENT)
+    end = c + volume.images * plan.c_pitches[0]
+    if end > MAX_MEMORY_BYTES:
+        raise InputError(
+            f"the layer's tensors take {end / 2**30:,.1f} GiB, and a run's limit is"
+            f" {MAX_MEMORY_BYTES / 2**30:g} GiB; `gridfold map` takes larger layers"
+        )
+    pitches = (max(plan.a_pitches[1], plan.local_row), plan.a_pitches[2])
+    for window, pitch in zip((volume.y, volume.x), pitches, strict=True):
+        reach = max(window.reach(window.outputs, window.kernel), window.pad + window.size)
+        if window.padded and reach * pitch >= _POSITION_LIMIT:
+            raise InputError(f"a padded image must take less than {_POSITION_LIMIT / 2**30:g} GiB to run")
+    return Addresses(a, b, c, end)
+
+
+def input_bytes(shape: Shape, a: NDArray[np.int8]) -> NDArray[np.uint8]:
+    """The input as it lies in memory: once, channels last, with no padding."""
+    channels_last = a if isinstance(shape, Gemm) else a.transpose(0, 2, 3, 1)
+    return np.ascontiguousarray(channels_last).view(np.uint8).ravel()
+
+
+def weight_bytes(shape: Shape, plan: Plan, b: NDArray[np.int8]) -> NDArray[np.uint8]:
+    """The weights, block by block. A block is reduction by filters, or the transpose if inputs stay."""
+    volume, block, trips = plan.volume, plan.block, plan.trips
+    kernel = (trips["kernel_rows"], block.kernel_rows, trips["kernel_cols"], block.kernel_cols)
+    weights = (b.T if isinstance(shape, Gemm) else b).reshape(volume.groups, volume.filters, -1, *kernel)
+    image = np.zeros(_weight_grid(plan), np.int8)
+
+    def parts(axis: str) -> list[tuple[slice, slice, int]]:
+        """The whole blocks along `axis`, then the last: (blocks, elements, size of each)."""
+        (whole, last), count = plan.sizes[axis], trips[axis] - 1
+        leading = [(slice(count), slice(count * whole), whole)] if count else []
+        return [*leading, (slice(count, None), slice(count * whole, None), last)]
+
+    within = (2, 6, 8, 4) if plan.schedule.dataflow == "is" else (6, 8, 4, 2)
+    for (f_blocks, filters, f_size), (c_blocks, channels, c_size) in product(
+        parts("filters"), parts("channels")
+    ):
+        part = weights[:, filters, channels]
+        part = part.reshape(volume.groups, part.shape[1] // f_size, f_size, -1, c_size, *kernel)
+        target = image[:, f_blocks, :, :, c_blocks, : plan.taps * c_size * f_size]
+        target[...] = part.transpose(0, 1, 5, 7, 3, *within).reshape(target.shape)
+    return image.view(np.uint8).ravel()
+
+
+def output_tensor(shape: Shape, data: NDArray[np.uint8]) -> NDArray[np.int32]:
+    sums = data.view("<i4")
+    if isinstance(shape, Gemm):
+        return sums.reshape(shape.m, shape.n)
+    return np.ascontiguousarray(sums.reshape(shape.n, shape.p, shape.q, shape.k).transpose(0, 3, 1, 2))
+
+
+def descriptor(plan: Plan, at: Addresses) -> bytes:
+    schedule = plan.schedule
+    return pack(
+        {
+            **{f"{axis}_trips": trips for axis, trips in plan.trips.items()},
+            **_input_fields(plan, at.a),
+            **_weight_fields(plan, at.b),
+            **_ring_fields(plan),
+            **_pass_fields(plan),
+            **_output_fields(plan, at.c),
+            "dataflow": DATAFLOWS.index(schedule.dataflow),
+            "filters_outer": schedule.filters_outer,
+            "hold_a": schedule.hold_a,
+            "hold_b": schedule.hold_b,
+            "whole_accumulator": plan.whole_accumulator,
+            "serial": not schedule.overlap,
+            "pause": plan.pauses,
+        }
+    )
+
+
+_Fields = dict[str, int | list[int] | tuple[int, ...]]
+
+
+def _weight_grid(plan: Plan) -> list[int]:
+    """The blocks along each axis that indexes the weights, and the bytes that each block is given."""
+    return [*(plan.trips[axis] for axis in POSITIONS["b"]), round_up(plan.b_block_bytes, plan.hw.bus_bytes)]
+
+
+def _input_fields(plan: Plan, address: int) -> _Fields:
+    block, (image, row, pixel) = plan.block, plan.a_pitches
+    fields: _Fields = {
+        "a_start": address,
+        **{f"a_step_{axis}": plan.a_steps[axis] for axis in POSITIONS["a"]},
+        "a_segment": [UNBOUNDED] * 2 if plan.a_is_contiguous else plan.sizes["channels"],
+        "a_local_images": plan.local_image,
+        "a_local_rows": plan.local_row,
+        "a_local_cols": UNBOUNDED if plan.a_is_contiguous else block.channels,
+        "a_pitch_images": image,
+        "a_pitch_rows": row * plan.y_spacing,
+        "a_pitch_cols": pixel * plan.x_spacing,
+    }
+    for name, window, pitch, local, spacing, extents in (
+        ("y", plan.volume.y, row, plan.local_row, plan.y_spacing, plan.y_extents),
+        ("x", plan.volume.x, pixel, block.channels, plan.x_spacing, plan.x_extents),
+    ):
+        fields |= {
+            f"{name}_start": -window.pad * pitch,
+            f"local_{name}_start": -window.pad * local,
+            f"{name}_limit": window.size * local if window.padded else _POSITION_LIMIT - 1,
+            f"{name}_extent": [extent * local for extent in extents],
+            f"stride_{name}": window.stride // spacing * local,
+            f"run_step_{name}": window.dilation // spacing * local,
+        }
+        for axis in POSITIONS[name]:
+            fields[f"{name}_step_{axis}"] = plan.a_steps[axis]
+            # Local positions serve only to find the padding.
+            fields[f"local_{name}_step_{axis}"] = plan.a_steps[axis] // pitch * local * window.padded
+    return fields
+
+
+def _weight_fields(plan: Plan, address: int) -> _Fields:
+    grid = _weight_grid(plan)
+    blocks = [(plan.taps * n, filters) for n in plan.sizes["channels"] for filters in plan.sizes["filters"]]
+    return {
+        "b_start": address,
+        **{f"b_step_{axis}": prod(grid[index + 1 :]) for index, axis in enumerate(POSITIONS["b"])},
+        "b_bytes": [depth * filters for depth, filters in blocks],
+        "b_pitch": [depth if plan.schedule.dataflow == "is" else filters for depth, filters in blocks],
+    }
+
+
+def _ring_fields(plan: Plan) -> _Fields:
+    split = plan.schedule.split
+    fields: _Fields = {"split": split}
+    for (tensor, slots), base in zip(plan.slots(split).items(), (0, split), strict=True):
+        size = plan.slot_bytes[tensor]
+        fields[f"{tensor}_slots"], fields[f"{tensor}_slot_bytes"] = slots, size
+        fields[f"{tensor}_last_slot"] = base + (slots - 1) * size
+    return fields
+
+
+def _pass_fields(plan: Plan) -> _Fields:
+    fold = plan.schedule.fold
+    return {
+        **{axis: plan.sizes[axis] for axis in (*PIXEL_AXES, "filters")},
+        "pixels": [prod(sizes) for sizes in product(*(plan.sizes[axis] for axis in reversed(PIXEL_AXES)))],
+        "runs_down": plan.block.kernel_rows,
+        "runs_across": plan.runs_across,
+        "run_bytes": plan.run_bytes,
+        "fold_pixels": fold.pixels,
+        "fold_filters": fold.filters,
+        "fold_depth": fold.depth,
+        "sum_pitch": plan.sum_pitch,
+        "sum_fold_step": fold.pixels * plan.sum_pitch,
+    }
+
+
+def _output_fields(plan: Plan, address: int) -> _Fields:
+    contiguous, pitch = plan.c_is_contiguous, plan.sum_pitch * SUM_BYTES
+    return {
+        "c_start": address,
+        **{f"c_step_{axis}": step for axis, step in plan.c_steps.items()},
+        **{f"c_pitch_{axis}": size for axis, size in zip(PIXEL_AXES, plan.c_pitches, strict=True)},
+        "c_extent": [cols * pitch for cols in plan.sizes["cols"]],
+        "c_segment": [UNBOUNDED if contiguous else n * SUM_BYTES for n in plan.sizes["filters"]],
+        "c_local_cols": UNBOUNDED if contiguous else pitch,
+    }

@@ -1,0 +1,88 @@
+"""Seeded random layers, and random legal mappings of them onto generated hardware."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from gridfold.mapping.generated.notation import to_mapping
+from gridfold.mapping.generated.plan import Block, Fold, Plan, Schedule, largest_fold
+from gridfold.mapping.generated.volume import Volume
+from gridfold.workload.errors import InputError
+from gridfold.workload.shapes import Conv, Gemm
+
+SIZES = (1, 1, 2, 3, 4, 5, 7, 8, 11, 13, 16, 17, 23, 31, 32, 37, 48, 61, 64, 97, 131)
+
+
+def random_shape(rng, max_macs=300_000):
+    while True:
+        try:
+            shape = Gemm(*rng.choices(SIZES, k=3)) if rng.random() < 0.4 else _random_conv(rng)
+        except InputError:  # The kernel did not fit the image.
+            continue
+        if shape.macs <= max_macs:
+            return shape
+
+
+def _random_conv(rng):
+    groups = rng.choice((1, 1, 1, 2, 3, 7))
+    depthwise = groups > 1 and rng.random() < 0.4
+    pointwise = rng.random() < 0.15
+    return Conv(
+        n=rng.choice((1, 1, 2, 3, 5)),
+        c=groups * (1 if depthwise else rng.choice(SIZES[:16])),
+        k=groups * (rng.choice((1, 2)) if depthwise else rng.choice(SIZES[:16])),
+        h=rng.choice(SIZES[:13]),
+        w=rng.choice(SIZES[:13]),
+        r=1 if pointwise else rng.choice((1, 2, 3, 3, 4, 5, 7)),
+        s=1 if pointwise else rng.choice((1, 2, 3, 3, 4, 6, 7)),
+        stride=tuple(rng.choices((1, 1, 1, 2, 2, 3, 4), k=2)),
+        dilation=tuple(rng.choices((1, 1, 1, 2, 3), k=2)),
+        pad=tuple(rng.choices((0, 1, 1, 2, 3, 6), k=4)) if rng.random() < 0.6 else (0, 0, 0, 0),
+        groups=groups,
+    )
+
+
+def random_mapping(rng, shape, hw):
+    volume = Volume.of(shape)
+    while True:
+        dataflow = rng.choice(hw.dataflows)
+        block = Block(*(_random_extent(rng, axis, volume.sizes[axis]) for axis in Block._fields))
+        largest = largest_fold(hw, dataflow)
+        fold = Fold(*(most if rng.random() < 0.8 else rng.randint(1, most) for most in largest))
+        streamed = {"os": "depth", "ws": "pixels", "is": "filters"}[dataflow]
+        fold = fold._replace(**{streamed: getattr(largest, streamed)})
+        flags = [rng.random() < 0.5 for _ in range(3)]
+        split = hw.bank_bytes * rng.randrange(1, hw.banks)
+        schedule = Schedule(dataflow, block, fold, *flags, split, overlap=rng.random() < 0.85)
+        if isinstance(shape, Gemm):
+            schedule = replace(schedule, block=_in_whole_folds(shape, schedule, streamed))
+        plan = Plan(volume, hw, schedule)
+        if not plan.misfit():
+            return to_mapping(shape, plan)
+
+
+def _random_extent(rng, axis, size):
+    if axis.startswith("kernel"):
+        return rng.choice([size, size, *(n for n in range(1, size + 1) if size % n == 0)])
+    return rng.choice((size, rng.randint(1, size), rng.randint(1, size), rng.randint(1, min(size, 8))))
+
+
+def _in_whole_folds(shape, schedule, streamed):
+    """A GEMM's block is its spatial split times its trips at rf."""
+    sizes = {}
+    for axis, name, whole in (
+        ("cols", "pixels", shape.m),
+        ("filters", "filters", shape.n),
+        ("channels", "depth", shape.k),
+    ):
+        size, fold = getattr(schedule.block, axis), getattr(schedule.fold, name)
+        sizes[axis] = (
+            size if name == streamed or size in range(fold) or size == whole else size // fold * fold
+        )
+    return schedule.block._replace(**sizes)
+
+
+def random_operands(rng, shape):
+    generator = np.random.default_rng(rng.getrandbits(32))
+    a, b, _ = shape.tensors.values()
+    return [generator.integers(-128, 128, size, np.int8) for size in (a, b)]
