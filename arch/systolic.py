@@ -23,14 +23,15 @@ def ceil_pow2(value: int) -> int:
     return 1 << (value - 1).bit_length()
 
 
-def sram_pj(kib: int) -> float:
-    """Energy per byte, on the power law through Horowitz's 10, 20 and 100 pJ for 64 bits of 8 KB to 1 MB."""
+def ram_pj(ram_bytes: int) -> float:
+    """Energy per byte, on power laws through Horowitz's 10, 20 and 100 pJ for 64 bits of 8, 32 and 1024 KB."""
+    kib = ram_bytes / 1024
     exponent = 0.5 if kib <= 32 else math.log(100 / 20, 1024 / 32)
     return round(20 / 8 * (kib / 32) ** exponent, 3)
 
 
 class Systolic(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
-    """A systolic array in its shell. Energies are per byte; an SRAM's default follows its size."""
+    """A systolic array in its shell. Energies are per byte; a buffer's default follows the size of its RAMs."""
 
     fabric: Literal["systolic"] = "systolic"
     rows: Side

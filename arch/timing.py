@@ -19,18 +19,21 @@ COLUMN = 4
 SUM_LAG = RAM_READ + 1
 ACCUMULATOR_READ = RAM_READ + 3
 
-# Two queues, and the registers of the gather and of the burst cutter.
-_COMMAND_TO_BURST = 2 * QUEUE + 3
+# Two queues, two registers in the gather and one in the burst cutter.
+_BLOCK_TO_BURST = 2 * QUEUE + 3
+# The folder takes a step, sizes and times its first pass, and offers it to the feeder.
+_STEP_TO_FEED = 4
 
+# From one event to another. The odd cycle is the register that carries the news between engines.
 START_TO_FETCH = 1
-ISSUE_TO_READ = _COMMAND_TO_BURST
-LOADED_TO_FEED = SCRATCHPAD_WRITE + 4
-FETCHED_TO_ISSUE = SEQUENCER_SETTLE + 2
-ISSUE_TO_FEED = QUEUE + 5
+FETCHED_TO_ISSUE = 2 + SEQUENCER_SETTLE
+ISSUE_TO_READ = _BLOCK_TO_BURST
+ISSUE_TO_FEED = QUEUE + _STEP_TO_FEED
+LOADED_TO_FEED = SCRATCHPAD_WRITE + _STEP_TO_FEED - 1
 FED_TO_ISSUE = 1
-STORED_TO_FEED = 5
-FILLED_TO_WRITE = _COMMAND_TO_BURST + ACCUMULATOR_READ + 2
-RESPONSE_TO_INTERRUPT = 2
+STORED_TO_FEED = _STEP_TO_FEED
+FILLED_TO_WRITE = 2 + _BLOCK_TO_BURST + ACCUMULATOR_READ
+RESPONSE_TO_INTERRUPT = 1
 
 
 def array_latency(rows: int, cols: int, *, output_stationary: bool) -> int:

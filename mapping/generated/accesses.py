@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
-from gridfold.arch.systolic import Systolic, sram_pj
+from gridfold.arch.systolic import Systolic, ram_pj
 from gridfold.mapping.generated.plan import SUM_BYTES
 from gridfold.mapping.generated.volume import Volume
 
@@ -61,8 +61,10 @@ def access_counts(volume: Volume, repeats: Repeats) -> dict[Access, Any]:
 
 def element_pj(hw: Systolic) -> dict[tuple[str, str], float]:
     """The energy of one access to an element of each tensor, at each level."""
-    scratchpad = sram_pj(hw.scratchpad_kib) if hw.scratchpad_pj is None else hw.scratchpad_pj
-    accumulator = sram_pj(hw.accumulator_kib) if hw.accumulator_pj is None else hw.accumulator_pj
+    # An access enables one RAM: half a scratchpad bank, or one lane of half the accumulator.
+    scratchpad = ram_pj(hw.bank_bytes // 2) if hw.scratchpad_pj is None else hw.scratchpad_pj
+    lane_bytes = hw.accumulator_half_rows * SUM_BYTES
+    accumulator = ram_pj(lane_bytes) if hw.accumulator_pj is None else hw.accumulator_pj
     operands = {"dram": hw.dram_pj, "sram": scratchpad, "rf": hw.register_pj}
     return {
         (level, tensor): (operands | {"sram": accumulator})[level] * SUM_BYTES if tensor == "c" else pj

@@ -122,15 +122,17 @@ class Timeline:
             (time, frees_a, frees_b), releases = releases[0], releases[1:]
             now, free_a, free_b = max(now, time), free_a + frees_a, free_b + frees_b
 
-        # Weights are asked for a cycle after inputs.
-        earliest_read = now + self.to_data + (not step.a_beats)
-        settle(earliest_read)
-        bus = max(bus, earliest_read) + step.a_beats + step.b_beats
-        ready = bus + timing.LOADED_TO_FEED if step.a_beats or step.b_beats else now + timing.ISSUE_TO_FEED
+        ready = now + timing.ISSUE_TO_FEED
+        if step.a_beats or step.b_beats:
+            # Weights are asked for a cycle after inputs.
+            earliest_read = now + self.to_data + (not step.a_beats)
+            settle(earliest_read)
+            bus = max(bus, earliest_read) + step.a_beats + step.b_beats
+            ready = bus + timing.LOADED_TO_FEED
         blocked += ((ready, step),)
-        settle(bus)
-
         now += timing.SEQUENCER_STEP
+        settle(now)
+        bus = max(bus, now)
         return (
             now,
             compute,

@@ -1,0 +1,150 @@
+"""Lower bounds on the energy and the cycles of every schedule in a box of options.
+
+Each argument is the least that a quantity takes in the box, and no formula falls when one rises.
+"""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from gridfold.arch import timing
+from gridfold.arch.systolic import Systolic
+from gridfold.mapping.generated.accesses import Repeats, access_counts, energy_pj
+from gridfold.mapping.generated.timeline import drain_cycles, end_cycles, start_cycles
+from gridfold.mapping.generated.volume import Volume, round_up
+from gridfold.mapping.space import Floats
+
+
+class Box(NamedTuple):
+    """`m`, `n` and `k` are the columns of the pixel, filter and channel options."""
+
+    m: dict[str, Floats]
+    n: dict[str, Floats]
+    k: dict[str, Floats]
+    is_os: Any
+    is_is: Any
+    filters_outer: Any
+    hold_a: Any
+    hold_b: Any
+
+
+def bound_box(volume: Volume, hw: Systolic, box: Box, overlap: bool) -> tuple[Any, Floats, Floats]:
+    """Whether the box may hold a legal schedule, and then the least energy and cycles of any."""
+    m, n, k = box.m, box.n, box.k
+    slot_a = round_up(m["local"] * k["size"], hw.word_bytes)
+    slot_b = round_up(k["depth"] * n["size"], hw.word_bytes)
+    # Trips times the slot is at least the whole axis, however wide the box.
+    panel_a = np.maximum(k["trips"] * slot_a, m["local"] * volume.channels)
+    panel_b = np.maximum(k["trips"] * slot_b, n["size"] * volume.depth)
+    all_a = np.maximum(m["trips"] * panel_a, m["loaded"] * volume.channels)
+    all_b = np.maximum(n["trips"] * panel_b, volume.filters * volume.depth)
+    need_a = np.where(box.hold_a, np.where(box.filters_outer, all_a, panel_a), slot_a)
+    need_b = np.where(box.hold_b, np.where(box.filters_outer, panel_b, all_b), slot_b)
+
+    def fits(a_bytes: Floats, b_bytes: Floats) -> Any:
+        return round_up(a_bytes, hw.bank_bytes) + b_bytes <= hw.scratchpad_bytes
+
+    sums = m["size"] * n["pitch"]
+    legal = fits(need_a, need_b) & (sums <= hw.accumulator_words) & ~is_redundant(box)
+
+    kinds = {name: np.where(m["unpacked"], k[f"unpacked_{name}"], k[f"packed_{name}"]) for name in _KINDS}
+    repeats = Repeats(
+        loaded_pixels=m["loaded"],
+        a_visits=np.where(box.hold_a, 1, n["trips"]),
+        b_visits=np.where(box.hold_b, 1, m["trips"]),
+        pixel_folds=m["folds"],
+        filter_folds=n["folds"],
+        partial_sums=np.where(box.is_os, k["trips"], kinds["folds"]),
+        a_stays=box.is_is * 1.0,
+        b_stays=(~box.is_os & ~box.is_is) * 1.0,
+        c_stays=box.is_os * 1.0,
+    )
+    macs = volume.groups * volume.pixels * volume.filters * volume.depth
+    energy = energy_pj(hw, macs, access_counts(volume, repeats))
+
+    feeding = _feeding(volume, box, kinds, overlap)
+    single_a = ~box.hold_a & ~fits(2 * slot_a, need_b)
+    single_b = ~box.hold_b & ~fits(need_a, 2 * slot_b)
+    single_c = 2 * sums > hw.accumulator_words
+    return legal, energy, _cycles(volume, hw, box, repeats, feeding, (single_a, single_b, single_c))
+
+
+def is_redundant(box: Box) -> Any:
+    """Whether each schedule in the box is the same as one with other flags."""
+    one_m, one_n, one_k = (options["single"] > 0 for options in (box.m, box.n, box.k))
+    many_m, many_n = box.m["several"] > 0, box.n["several"] > 0
+    no_choice = (one_n & box.hold_a) | (one_m & box.hold_b) | ((one_m | one_n) & box.filters_outer)
+    # A block that the very next step needs again is held anyway.
+    next_a = one_k & many_n & ~box.filters_outer & ~box.hold_a
+    next_b = one_k & many_m & (box.filters_outer | one_n) & ~box.hold_b
+    return no_choice | next_a | next_b
+
+
+_KINDS = ("sizes", "counts", "folds")
+
+
+def _feeding(volume: Volume, box: Box, kinds: dict[str, Floats], overlap: bool) -> Floats:
+    """The cycles in all passes: exact for one schedule, but for its pauses."""
+    m, n = box.m, box.n
+    pixels, filters, depth = m["fold_sizes"][:, None, None], n["fold_sizes"][:, None], kinds["sizes"]
+    cycles = np.maximum(np.maximum(pixels, filters * box.is_is), np.maximum(depth, timing.MIN_PASS))
+    if not overlap:
+        waits = ~box.is_os | (np.arange(len(depth)) >= 3)[:, None]
+        cycles = np.maximum(cycles, (pixels + filters + depth - 2) * waits)
+    by_kind = np.einsum("mnkb,mb,nb,kb->b", cycles, m["fold_counts"], n["fold_counts"], kinds["counts"])
+    # In a wide box the kinds say little, but each port must still read all its vectors.
+    port_a = volume.pixels * n["folds"] * kinds["folds"]
+    port_b = m["folds"] * np.where(box.is_is, volume.filters * kinds["folds"], volume.depth * n["folds"])
+    return volume.groups * np.maximum(by_kind, np.maximum(port_a, port_b))
+
+
+def _cycles(
+    volume: Volume, hw: Systolic, box: Box, repeats: Repeats, feeding: Floats, single: tuple[Any, Any, Any]
+) -> Floats:
+    """The longest of several chains of work that cannot overlap."""
+    m, n, k, groups, bus = box.m, box.n, box.k, volume.groups, hw.bus_bytes
+    in_pieces = np.maximum(m["spaced"], k["in_pieces"]) > 0
+    sweep_a = groups * m["loaded"] * np.where(in_pieces, k["pixel_beats"], volume.channels / bus)
+    sweep_b = groups * volume.depth * volume.filters / bus
+    reads_a, reads_b = sweep_a * repeats.a_visits, sweep_b * repeats.b_visits
+    writes = groups * volume.pixels * n["pixel_beats"]
+    first_a = m["first_loaded"] * np.where(in_pieces, np.ceil(k["size"] / bus), k["size"] / bus)
+    first_load = np.ceil(first_a) + np.ceil(k["depth"] * n["size"] / bus)
+    last_store = np.ceil(m["last"] * n["last_pixel_beats"])
+
+    to_data = timing.ISSUE_TO_READ + hw.memory_latency
+    to_feed = to_data + timing.LOADED_TO_FEED
+    # A short pass names its last sums before its cycles are up.
+    streamed = np.where(box.is_is, n["last"], m["last"])
+    early = np.where(box.is_os, timing.MIN_PASS - 1, np.maximum(hw.vector_bytes - streamed, 0))
+    drain = np.where(box.is_os, *(drain_cycles(hw, output_stationary=mode) for mode in (True, False)))
+    blocks = groups * m["trips"] * n["trips"]
+    steps = blocks * k["trips"]
+    single_a, single_b, single_c = single
+
+    def to_sums(pixels: Floats, filters: Floats, depth: Any) -> Floats:
+        """From the start of work of this size to writing its sums."""
+        chunks, filter_folds = np.ceil(depth / hw.rows), np.ceil(filters / hw.cols)
+        by_ws = np.maximum(pixels * chunks * filter_folds, depth * filter_folds - hw.rows)
+        by_is = np.ceil(pixels / hw.cols) * chunks * filters
+        by_os = np.ceil(pixels / hw.rows) * filter_folds * depth
+        return np.where(box.is_os, by_os, np.where(box.is_is, by_is, by_ws)) + drain
+
+    # With one slot, loads or stores alternate with the array. Padding can leave an input block nothing to load.
+    a_waits = 0 if volume.y.padded or volume.x.padded else (steps - 1) * to_feed
+    waiting = np.maximum.reduce(
+        [
+            first_load,
+            single_a * (reads_a + a_waits),
+            single_b * (reads_b + (steps - 1) * to_feed),
+            single_c * (first_load + (blocks - 1) * (drain - hw.vector_bytes) + writes - last_store),
+        ]
+    )
+    chains = [
+        to_feed + waiting + feeding - early + drain + last_store,
+        to_data + reads_a + reads_b + writes,
+        to_feed + first_load + to_sums(m["size"], n["size"], volume.depth) + writes,
+        to_feed + reads_a + reads_b + to_sums(m["last"], n["last"], k["last_depth"]) + last_store,
+        (steps - 1) * timing.SEQUENCER_STEP + drain + last_store,
+    ]
+    return start_cycles(hw) + np.maximum.reduce(chains) + end_cycles(hw)

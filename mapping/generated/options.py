@@ -1,0 +1,191 @@
+"""The block sizes that the search considers, with what each contributes to a cost."""
+
+from collections.abc import Sequence
+from functools import lru_cache
+from itertools import product
+from typing import NamedTuple
+
+import numpy as np
+
+from gridfold.arch.systolic import Dataflow, Systolic
+from gridfold.mapping.generated.plan import SUM_BYTES, largest_fold, packs_taps, sum_pitch
+from gridfold.mapping.generated.volume import Volume, Window, ceil_div, loaded_inputs
+from gridfold.mapping.space import Floats, Ints
+
+Columns = dict[str, np.ndarray]
+
+
+class Case(NamedTuple):
+    dataflow: Dataflow
+    kernel_rows: int
+    kernel_cols: int
+
+
+class Options:
+    """The options of every case, end to end, with the least of each column over any range of them.
+
+    A column with several rows holds the sizes, or the counts, of several kinds of pass.
+    """
+
+    def __init__(self, by_case: Sequence[Columns]) -> None:
+        lengths = [len(columns["trips"]) for columns in by_case]
+        self.ends = np.cumsum(lengths)
+        self.starts = self.ends - lengths
+        self._rows: dict[str, int | slice] = {}
+        parts = []
+        for name, first in by_case[0].items():
+            row = sum(len(part) for part in parts)
+            self._rows[name] = row if first.ndim == 1 else slice(row, row + len(first))
+            parts.append(np.atleast_2d(np.concatenate([columns[name] for columns in by_case], axis=-1)))
+        # Level n has the minima of 2**n options in a row; two such spans cover any range.
+        levels = [np.concatenate(parts, dtype=np.float64).T]
+        for level in range(max(lengths).bit_length() - 1):
+            levels.append(np.minimum(levels[-1], np.roll(levels[-1], -(1 << level), axis=0)))
+        self._minima = np.stack(levels)
+
+    def least(self, lo: Ints, hi: Ints) -> dict[str, Floats]:
+        level = np.frexp(hi - lo + 1)[1] - 1
+        minima = np.minimum(self._minima[level, lo], self._minima[level, hi + 1 - (1 << level)]).T.copy()
+        return {name: minima[rows] for name, rows in self._rows.items()}
+
+    def at(self, index: int, name: str) -> list[int]:
+        return np.atleast_1d(self._minima[0, index, self._rows[name]]).astype(np.int64).tolist()
+
+
+def cases(volume: Volume, dataflows: Sequence[Dataflow]) -> list[Case]:
+    """A block takes whole kernel rows, or a part of one."""
+    rows, cols = volume.y.kernel, volume.x.kernel
+    kernels = [(taps, cols) for taps in _divisors(rows)] + [(1, taps) for taps in _divisors(cols)[1:]]
+    return [Case(dataflow, *kernel) for dataflow in dataflows for kernel in kernels]
+
+
+def block_sizes(length: int, fold: int, most: int) -> Ints:
+    """For each number of trips, the fewest whole folds that give it; and the powers of two below a fold."""
+    folds = ceil_div(length, fold)
+    counts = np.arange(1, min(folds, ceil_div(most, fold)) + 1)
+    whole = counts[ceil_div(folds, ceil_div(folds, counts)) == counts] * fold
+    sizes = np.unique(np.minimum(np.concatenate([1 << np.arange((fold - 1).bit_length()), whole]), length))
+    return sizes[sizes <= most]
+
+
+def pixel_options(volume: Volume, hw: Systolic, case: Case) -> Columns:
+    fold, most = largest_fold(hw, case.dataflow).pixels, hw.accumulator_words
+    lengths = np.array([[volume.images], [volume.y.outputs], [volume.x.outputs]])
+    # Only in a single row do whole folds line up with the columns.
+    unit = fold if volume.y.outputs == 1 and case.dataflow != "ws" else 1
+    rows, cols = block_sizes(volume.y.outputs, 1, most), block_sizes(volume.x.outputs, unit, most)
+    images = block_sizes(volume.images, 1, most // (volume.y.outputs * volume.x.outputs))[1:]
+    row, col = np.indices((len(rows), len(cols))).reshape(2, -1)
+    row, col = (np.concatenate([index, np.full(len(images), index[-1])]) for index in (row, col))
+    block = np.stack(
+        [np.concatenate([np.ones(len(row) - len(images), np.int64), images]), rows[row], cols[col]]
+    )
+    pixels = block.prod(axis=0)
+    order = np.argsort(pixels, kind="stable")[: np.count_nonzero(pixels <= most)]
+    block, pixels = block[:, order], pixels[order]
+    y = _along(volume.y, tuple(rows.tolist()), case.kernel_rows)[:, row[order]]
+    x = _along(volume.x, tuple(cols.tolist()), case.kernel_cols)[:, col[order]]
+    (y_loaded, y_first, y_extent, _), (x_loaded, x_first, x_extent, x_spacing) = y, x
+
+    trips = ceil_div(lengths, block)
+    last = lengths - (trips - 1) * block
+    # Blocks that are short along neither of two axes, either, or both. Split images are never short otherwise.
+    outer = np.where(block[0] > 1, 0, 1), np.arange(len(pixels))
+    kinds = list(
+        product(
+            ((block[outer], trips[outer] - 1), (last[outer], 1)), ((block[2], trips[2] - 1), (last[2], 1))
+        )
+    )
+    sizes = np.stack([pixels // (block[outer] * block[2]) * a * b for (a, _), (b, _) in kinds])
+    counts = np.stack([trips.prod(axis=0) // (trips[outer] * trips[2]) * a * b for (_, a), (_, b) in kinds])
+    folds = _folds(sizes, counts, fold)
+    return {
+        "block": block,
+        "size": pixels,
+        "last": last.prod(axis=0),
+        "loaded": volume.images * y_loaded * x_loaded,
+        "first_loaded": block[0] * y_first * x_first,
+        "local": block[0] * y_extent * x_extent,
+        "spaced": x_spacing > 1,
+        "unpacked": ~packs_taps(volume, case.kernel_cols, volume.channels, x_spacing),
+        **_trips(trips.prod(axis=0)),
+        **folds,
+    }
+
+
+def filter_options(volume: Volume, hw: Systolic, case: Case) -> Columns:
+    fold, length = largest_fold(hw, case.dataflow).filters, volume.filters
+    size = block_sizes(length, 1 if case.dataflow == "is" else fold, hw.accumulator_words)
+    trips = ceil_div(length, size)
+    last = length - (trips - 1) * size
+    pitch = sum_pitch(hw, case.dataflow, size)
+    sizes, counts = np.stack([size, last]), np.stack([trips - 1, np.ones_like(trips)])
+    contiguous = pitch == length * volume.groups
+    pixel_beats = np.where(
+        contiguous, sizes * SUM_BYTES / hw.bus_bytes, ceil_div(sizes * SUM_BYTES, hw.bus_bytes)
+    )
+    return {
+        "size": size,
+        "last": last,
+        "pitch": pitch,
+        "pixel_beats": (pixel_beats * counts).sum(axis=0),
+        "last_pixel_beats": pixel_beats[1],
+        **_trips(trips),
+        **_folds(sizes, counts, fold),
+    }
+
+
+def channel_options(volume: Volume, hw: Systolic, case: Case) -> Columns:
+    """Kinds of pass come twice: with the taps of a kernel row packed where they can be, then never."""
+    fold, length = largest_fold(hw, case.dataflow).depth, volume.channels
+    taps = case.kernel_rows * case.kernel_cols
+    kernel_trips = volume.y.kernel * volume.x.kernel // taps
+    size = block_sizes(length, fold, max(hw.scratchpad_bytes // taps, 1))
+    trips = ceil_div(length, size)
+    last = length - (trips - 1) * size
+    sizes, counts = np.stack([size, last]), np.stack([trips - 1, np.ones_like(trips)])
+    columns = {
+        "size": size,
+        "depth": size * taps,
+        "last_depth": last * taps,
+        "in_pieces": size != length * volume.groups,
+        "pixel_beats": (ceil_div(sizes, hw.bus_bytes) * counts).sum(axis=0),
+        **_trips(trips * kernel_trips),
+    }
+    for name, taps_per_run in (("packed", np.where(size == length, case.kernel_cols, 1)), ("unpacked", 1)):
+        run, runs, blocks = sizes * taps_per_run, taps // taps_per_run, counts * kernel_trips
+        ending = (run - 1) % fold + 1
+        leading = ((run - ending) // fold * runs * blocks).sum(axis=0)
+        # Whole chunks, the ends of runs, and then the ends of a block's last run.
+        columns[f"{name}_sizes"] = np.stack([np.full_like(size, fold), *ending, *ending])
+        columns[f"{name}_counts"] = np.stack([leading, *(blocks * (runs - 1)), *blocks])
+        columns[f"{name}_folds"] = columns[f"{name}_counts"].sum(axis=0)
+    return columns
+
+
+def _trips(trips: Ints) -> Columns:
+    return {"trips": trips, "single": trips == 1, "several": trips > 1}
+
+
+def _folds(sizes: Ints, counts: Ints, fold: int) -> Columns:
+    """Blocks of these sizes and counts, as whole folds and then what each kind of block has left over."""
+    rest = (sizes - 1) % fold + 1
+    fold_counts = np.stack([((sizes - rest) // fold * counts).sum(axis=0), *counts])
+    fold_sizes = np.stack([np.full_like(rest[0], fold), *rest])
+    return {"fold_sizes": fold_sizes, "fold_counts": fold_counts, "folds": fold_counts.sum(axis=0)}
+
+
+@lru_cache(maxsize=256)
+def _along(window: Window, blocks: tuple[int, ...], taps: int) -> Ints:
+    """For each block size: the inputs loaded in all and by the first block, the extent, and the spacing."""
+    rows = []
+    for block in blocks:
+        spacing = window.spacing(block, taps)
+        extent = window.extent(block, taps, spacing)
+        first = max(min(extent - window.pad, window.size), 0)
+        rows.append((loaded_inputs(window, block, taps), first, extent, spacing))
+    return np.array(rows).T
+
+
+def _divisors(number: int) -> list[int]:
+    return [divisor for divisor in range(number, 0, -1) if number % divisor == 0]

@@ -1,0 +1,123 @@
+"""The schedules that the search chooses among, on generated hardware."""
+
+from dataclasses import replace
+from itertools import product
+from math import inf
+from typing import Any
+
+import numpy as np
+
+from gridfold.arch.systolic import DATAFLOWS, Dataflow, Systolic
+from gridfold.arch.timing import LOOKAHEAD
+from gridfold.mapping.cost import Cost, Objective, score
+from gridfold.mapping.generated import options
+from gridfold.mapping.generated.accesses import energy_pj
+from gridfold.mapping.generated.bounds import Box, bound_box, is_redundant
+from gridfold.mapping.generated.model import plan_counts
+from gridfold.mapping.generated.notation import to_mapping
+from gridfold.mapping.generated.plan import Block, Plan, Schedule, largest_fold
+from gridfold.mapping.generated.volume import Volume
+from gridfold.mapping.generated.walk import walk
+from gridfold.mapping.nest import Mapping
+from gridfold.mapping.space import Bounds, Ints, Point, Space
+from gridfold.workload.errors import InputError
+from gridfold.workload.shapes import Shape
+
+# The other measure breaks ties, at this weight.
+_TIE_WEIGHT = 1e-9
+
+
+class BlockSpace(Space):
+    """A point is a case, three flags (filters outer, hold a, hold b), and a pixel, filter and channel option.
+
+    Folds fill the array, and the scratchpad's split follows from the blocks.
+    """
+
+    def __init__(
+        self, shape: Shape, hw: Systolic, objective: Objective, dataflow: Dataflow | None, overlap: bool
+    ) -> None:
+        if dataflow and dataflow not in hw.dataflows:
+            raise InputError(
+                f"dataflow must be one that this build has ({', '.join(hw.dataflows)}); got {dataflow}"
+            )
+        self.shape, self.hw, self.objective, self.overlap = shape, hw, objective, overlap
+        self.volume = volume = Volume.of(shape)
+        flows = [flow for flow in DATAFLOWS if flow in hw.dataflows and dataflow in (None, flow)]
+        self.cases = options.cases(volume, flows)
+        self.flows = np.array([case.dataflow for case in self.cases])
+        self.options = [
+            options.Options([columns(volume, hw, case) for case in self.cases])
+            for columns in (options.pixel_options, options.filter_options, options.channel_options)
+        ]
+
+    def roots(self) -> tuple[Ints, Ints]:
+        choices = np.array(list(product(range(len(self.cases)), (0, 1), (0, 1), (0, 1)))).T
+        lo = np.stack([*choices, *(each.starts[choices[0]] for each in self.options)])
+        hi = np.stack([*choices, *(each.ends[choices[0]] - 1 for each in self.options)])
+        return lo, hi
+
+    def bound(self, lo: Ints, hi: Ints) -> Bounds:
+        legal, energy, cycles = bound_box(self.volume, self.hw, self._box(lo, hi), self.overlap)
+        return Bounds(np.where(legal, self._value(energy, cycles), inf))
+
+    def exact(self, point: Point, cutoff: float) -> float:
+        column = np.array(point)[:, None]
+        if is_redundant(self._box(column, column))[0] or (plan := self._plan(point)).misfit():
+            return inf
+        energy = energy_pj(self.hw, self.shape.macs, plan_counts(plan))
+        return self._value(energy, walk(plan, trace=False).cycles)
+
+    def mapping(self, point: Point) -> Mapping:
+        return to_mapping(self.shape, self._plan(point))
+
+    def value(self, cost: Cost) -> float:
+        return self._value(cost.energy_pj, cost.cycles)
+
+    def why_illegal(self) -> str:
+        return "not even a block of one MAC fits"
+
+    def _value(self, energy: Any, cycles: Any) -> Any:
+        # Energy per MAC and MACs per PE put both measures on one scale.
+        tie_break = {"edp": 0, "energy": cycles * self.hw.pes, "cycles": energy / self.hw.pes}
+        return score(self.objective, energy, cycles) + _TIE_WEIGHT * tie_break[self.objective]
+
+    def _box(self, lo: Ints, hi: Ints) -> Box:
+        m, n, k = (
+            each.least(low, high) for each, low, high in zip(self.options, lo[4:], hi[4:], strict=True)
+        )
+        flows = self.flows[lo[0]]
+        return Box(m, n, k, flows == "os", flows == "is", *(lo[1:4] > 0))
+
+    def _plan(self, point: Point) -> Plan:
+        case, flags = self.cases[point[0]], map(bool, point[1:4])
+        pixels, filters, channels = (
+            each.at(index, name)
+            for each, index, name in zip(self.options, point[4:], ("block", "size", "size"), strict=True)
+        )
+        block = Block(*pixels, *filters, case.kernel_rows, case.kernel_cols, *channels)
+        schedule = Schedule(
+            case.dataflow, block, largest_fold(self.hw, case.dataflow), *flags, 0, self.overlap
+        )
+        plan = Plan(self.volume, self.hw, schedule)
+        plan.schedule = replace(schedule, split=_best_split(plan))
+        return plan
+
+
+def _best_split(plan: Plan) -> int:
+    """The split that lets both operands load furthest ahead."""
+    hw, volume = plan.hw, plan.volume
+    per_group = {"a": plan.pixel_trips, "b": plan.trips["filters"]}
+    held = {
+        "a": plan.schedule.hold_a or plan.trips["filters"] == 1,
+        "b": plan.schedule.hold_b or plan.pixel_trips == 1,
+    }
+    # An operand whose every block has a slot of its own never waits for one.
+    everything = {t: volume.groups * per_group[t] * plan.depth_trips if held[t] else inf for t in "ab"}
+
+    def ahead(split: int) -> list[int]:
+        return sorted(
+            LOOKAHEAD if slots >= everything[tensor] else min(slots - plan.resident[tensor], LOOKAHEAD)
+            for tensor, slots in plan.slots(split).items()
+        )
+
+    return max(range(hw.bank_bytes, hw.scratchpad_bytes, hw.bank_bytes), key=ahead)
