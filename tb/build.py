@@ -16,8 +16,8 @@ from gridfold.tb.verilate import executable
 log = logging.getLogger(__name__)
 
 GENERATOR_PACKAGES = ("gridfold.arch", "gridfold.rtl", "gridfold.gen")
-# From this size on, compiling one column and reusing it beats compiling the flat array.
-HIERARCHICAL_PES = 1024
+# Compiling one column for all saves most of a large build, but about halves the cycle rate.
+HIERARCHICAL_PES = 4096
 
 
 def verilog(hw: Systolic) -> dict[str, str]:

@@ -16,9 +16,13 @@ log = logging.getLogger(__name__)
 VERILATOR_FLAGS = (
     *("--cc", "--prefix", "Vtop", "-Mdir", "obj", "--no-MMD", "--timescale", "1ns/1ns", "--timing"),
     *("-O3", "--x-assign", "fast", "--x-initial", "fast", "--no-decoration"),
+    *("--output-split-cfuncs", "500"),  # The compiler's time grows faster than a function's length.
     *("-Wno-fatal", "-Wno-lint", "-Wno-style"),
 )
-MAKE_FLAGS = ("OPT_FAST=-O2", "OPT_GLOBAL=-O2")
+# Verilated code is straight-line, and runs no faster at -O2.
+MAKE_FLAGS = ("OPT_FAST=-O1", "OPT_GLOBAL=-O2")
+# Up to this much C++ is compiled as one file, since each further file pays for Verilator's headers again.
+ONE_UNIT_BYTES = 4 * 2**20
 COMPILED_SUFFIXES = (".vlt", ".v", ".sv", ".cpp")
 SHOWN_LINES = 30
 
@@ -55,7 +59,13 @@ def executable(
             for library in (_runtime(waves), *libraries):
                 (folder / "lib" / library.name).symlink_to(library)
             own_runtime = ("VM_GLOBAL_FAST=", "VM_GLOBAL_SLOW=")
-            _make(folder, *own_runtime, f"USER_LDLIBS=../lib/libverilated.a {links}")
+            is_large = sum(file.stat().st_size for file in folder.glob("obj/**/*.cpp")) > ONE_UNIT_BYTES
+            _make(
+                folder,
+                *own_runtime,
+                f"VM_PARALLEL_BUILDS={is_large:d}",
+                f"USER_LDLIBS=../lib/libverilated.a {links}",
+            )
             shutil.move(folder / "obj/simulator", entry)
 
     return cached("simulator", [_tools_key(), flags, dict(files)], fill) / "simulator"
