@@ -180,7 +180,7 @@ def _pass_fields(plan: Plan) -> _Fields:
         "pixels": [prod(sizes) for sizes in product(*(plan.sizes[axis] for axis in reversed(PIXEL_AXES)))],
         "runs_down": plan.block.kernel_rows,
         "runs_across": plan.runs_across,
-        "run_bytes": plan.run_bytes,
+        "run_bytes": [plan.taps_per_run * channels for channels in plan.sizes["channels"]],
         "fold_pixels": fold.pixels,
         "fold_filters": fold.filters,
         "fold_depth": fold.depth,

@@ -45,7 +45,9 @@ def bound_box(volume: Volume, hw: Systolic, box: Box, overlap: bool) -> tuple[An
         return round_up(a_bytes, hw.bank_bytes) + b_bytes <= hw.scratchpad_bytes
 
     sums = m["size"] * n["pitch"]
-    legal = fits(need_a, need_b) & (sums <= hw.accumulator_words) & ~is_redundant(box)
+    single, several = ([options[name] > 0 for options in (m, n, k)] for name in ("single", "several"))
+    redundant = is_redundant(single, several, box.filters_outer, box.hold_a, box.hold_b)
+    legal = fits(need_a, need_b) & (sums <= hw.accumulator_words) & ~redundant
 
     kinds = {name: np.where(m["unpacked"], k[f"unpacked_{name}"], k[f"packed_{name}"]) for name in _KINDS}
     repeats = Repeats(
@@ -69,14 +71,15 @@ def bound_box(volume: Volume, hw: Systolic, box: Box, overlap: bool) -> tuple[An
     return legal, energy, _cycles(volume, hw, box, repeats, feeding, (single_a, single_b, single_c))
 
 
-def is_redundant(box: Box) -> Any:
-    """Whether each schedule in the box is the same as one with other flags."""
-    one_m, one_n, one_k = (options["single"] > 0 for options in (box.m, box.n, box.k))
-    many_m, many_n = box.m["several"] > 0, box.n["several"] > 0
-    no_choice = (one_n & box.hold_a) | (one_m & box.hold_b) | ((one_m | one_n) & box.filters_outer)
+def is_redundant(single: Any, several: Any, filters_outer: Any, hold_a: Any, hold_b: Any) -> Any:
+    """Whether other flags give the same schedule. The first two say, as numpy booleans for m, n and k,
+    that there is surely one trip, or surely more.
+    """
+    (one_m, one_n, one_k), (many_m, many_n, _) = single, several
+    no_choice = (one_n & hold_a) | (one_m & hold_b) | ((one_m | one_n) & filters_outer)
     # A block that the very next step needs again is held anyway.
-    next_a = one_k & many_n & ~box.filters_outer & ~box.hold_a
-    next_b = one_k & many_m & (box.filters_outer | one_n) & ~box.hold_b
+    next_a = one_k & many_n & ~filters_outer & ~hold_a
+    next_b = one_k & many_m & (filters_outer | one_n) & ~hold_b
     return no_choice | next_a | next_b
 
 

@@ -1,10 +1,7 @@
 """The cost of a mapping on generated hardware."""
 
-from collections import Counter
 from collections.abc import Mapping as Table
-from itertools import product
 
-from gridfold.arch.descriptor import PIXEL_AXES
 from gridfold.arch.systolic import Systolic
 from gridfold.mapping.cost import Cost
 from gridfold.mapping.generated.accesses import Access, Repeats, access_counts, element_pj, energy_pj
@@ -49,26 +46,19 @@ def cost_of(
 
 def plan_counts(plan: Plan) -> dict[Access, int]:
     volume, schedule, block, fold = plan.volume, plan.schedule, plan.block, plan.schedule.fold
+    runs = volume.y.kernel * volume.x.kernel // plan.taps_per_run
 
-    def blocks(axis: str) -> Counter[int]:
-        """How many blocks along `axis` have each size."""
-        whole, last = plan.sizes[axis]
-        return Counter({whole: plan.trips[axis] - 1}) + Counter([last])
+    def folds(blocks: list[tuple[int, int]], most: int, scale: int = 1) -> int:
+        return sum(ceil_div(size * scale, most) * count for size, count in blocks)
 
-    pixel_folds = sum(
-        ceil_div(images * rows * cols, fold.pixels) * i * j * k
-        for (images, i), (rows, j), (cols, k) in product(*(blocks(axis).items() for axis in PIXEL_AXES))
-    )
-    taps_per_run = block.kernel_cols // plan.runs_across
-    runs = volume.y.kernel * volume.x.kernel // taps_per_run
-    chunks = runs * sum(ceil_div(taps_per_run * n, fold.depth) * k for n, k in blocks("channels").items())
+    chunks = runs * folds(plan.blocks("channels"), fold.depth, plan.taps_per_run)
     rows = loaded_inputs(volume.y, block.rows, block.kernel_rows)
     repeats = Repeats(
         loaded_pixels=volume.images * rows * loaded_inputs(volume.x, block.cols, block.kernel_cols),
         a_visits=1 if schedule.hold_a else plan.trips["filters"],
         b_visits=1 if schedule.hold_b else plan.pixel_trips,
-        pixel_folds=pixel_folds,
-        filter_folds=sum(ceil_div(size, fold.filters) * count for size, count in blocks("filters").items()),
+        pixel_folds=folds(plan.pixel_blocks, fold.pixels),
+        filter_folds=folds(plan.blocks("filters"), fold.filters),
         partial_sums=plan.depth_trips if schedule.dataflow == "os" else chunks,
         a_stays=int(schedule.dataflow == "is"),
         b_stays=int(schedule.dataflow == "ws"),

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from functools import lru_cache
 from itertools import product
+from math import isqrt
 from typing import NamedTuple
 
 import numpy as np
@@ -188,4 +189,5 @@ def _along(window: Window, blocks: tuple[int, ...], taps: int) -> Ints:
 
 
 def _divisors(number: int) -> list[int]:
-    return [divisor for divisor in range(number, 0, -1) if number % divisor == 0]
+    small = [divisor for divisor in range(1, isqrt(number) + 1) if number % divisor == 0]
+    return sorted({*small, *(number // divisor for divisor in small)}, reverse=True)

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import product
 from math import prod
 from typing import Any, NamedTuple
 
@@ -100,7 +101,7 @@ class Plan:
 
         packed = packs_taps(volume, block.kernel_cols, block.channels, self.x_spacing)
         self.runs_across = 1 if packed else block.kernel_cols
-        self.run_bytes = [block.kernel_cols // self.runs_across * n for n in self.sizes["channels"]]
+        self.taps_per_run = block.kernel_cols // self.runs_across
         self.sum_pitch: int = sum_pitch(hw, schedule.dataflow, block.filters)
         self.sum_words = block.images * block.rows * block.cols * self.sum_pitch
 
@@ -165,6 +166,16 @@ class Plan:
         a_set = self.depth_trips * (self.pixel_trips if schedule.filters_outer else 1)
         b_set = self.depth_trips * (1 if schedule.filters_outer else self.trips["filters"])
         return {"a": a_set if schedule.hold_a else 1, "b": b_set if schedule.hold_b else 1}
+
+    def blocks(self, axis: str) -> list[tuple[int, int]]:
+        """The (size, count) of the blocks along `axis`."""
+        (whole, last), trips = self.sizes[axis], self.trips[axis]
+        return [(whole, trips)] if whole == last else [(whole, trips - 1), (last, 1)]
+
+    @cached_property
+    def pixel_blocks(self) -> list[tuple[int, int]]:
+        kinds = product(*(self.blocks(axis) for axis in PIXEL_AXES))
+        return [(images * rows * cols, i * j * k) for (images, i), (rows, j), (cols, k) in kinds]
 
     def slots(self, split: int) -> dict[str, int]:
         shares = {"a": split, "b": self.hw.scratchpad_bytes - split}

@@ -9,21 +9,21 @@ import numpy as np
 
 from gridfold.arch.systolic import DATAFLOWS, Dataflow, Systolic
 from gridfold.arch.timing import LOOKAHEAD
-from gridfold.mapping.cost import Cost, Objective, score
+from gridfold.mapping.cost import Cost, Objective
 from gridfold.mapping.generated import options
 from gridfold.mapping.generated.accesses import energy_pj
 from gridfold.mapping.generated.bounds import Box, bound_box, is_redundant
 from gridfold.mapping.generated.model import plan_counts
 from gridfold.mapping.generated.notation import to_mapping
-from gridfold.mapping.generated.plan import Block, Plan, Schedule, largest_fold
+from gridfold.mapping.generated.plan import SUM_BYTES, Block, Plan, Schedule, largest_fold
 from gridfold.mapping.generated.volume import Volume
-from gridfold.mapping.generated.walk import walk
+from gridfold.mapping.generated.walk import cycles_within
 from gridfold.mapping.nest import Mapping
 from gridfold.mapping.space import Bounds, Ints, Point, Space
 from gridfold.workload.errors import InputError
 from gridfold.workload.shapes import Shape
 
-# The other measure breaks ties, at this weight.
+# The other measure breaks ties, at this weight once the PEs have put both on one scale.
 _TIE_WEIGHT = 1e-9
 
 
@@ -61,11 +61,21 @@ class BlockSpace(Space):
         return Bounds(np.where(legal, self._value(energy, cycles), inf))
 
     def exact(self, point: Point, cutoff: float) -> float:
-        column = np.array(point)[:, None]
-        if is_redundant(self._box(column, column))[0] or (plan := self._plan(point)).misfit():
+        plan = self._plan(point)
+        trips = np.array([plan.pixel_trips, plan.trips["filters"], plan.depth_trips])
+        if is_redundant(trips == 1, trips > 1, *np.array(point[1:4], bool)) or plan.misfit():
             return inf
-        energy = energy_pj(self.hw, self.shape.macs, plan_counts(plan))
-        return self._value(energy, walk(plan, trace=False).cycles)
+        counts = plan_counts(plan)
+        energy = energy_pj(self.hw, self.shape.macs, counts)
+        moved = (
+            counts["dram", "a", "reads"]
+            + counts["dram", "b", "reads"]
+            + counts["dram", "c", "updates"] * SUM_BYTES
+        )
+        per_cycle = self._per_cycle(energy)
+        limit = (cutoff - self._value(energy, 0)) / per_cycle + 1 if per_cycle else inf
+        cycles = cycles_within(plan, limit, moved / self.hw.bus_bytes)
+        return inf if cycles == inf else self._value(energy, cycles)
 
     def mapping(self, point: Point) -> Mapping:
         return to_mapping(self.shape, self._plan(point))
@@ -77,9 +87,11 @@ class BlockSpace(Space):
         return "not even a block of one MAC fits"
 
     def _value(self, energy: Any, cycles: Any) -> Any:
-        # Energy per MAC and MACs per PE put both measures on one scale.
-        tie_break = {"edp": 0, "energy": cycles * self.hw.pes, "cycles": energy / self.hw.pes}
-        return score(self.objective, energy, cycles) + _TIE_WEIGHT * tie_break[self.objective]
+        per_energy = {"edp": 0, "energy": 1, "cycles": _TIE_WEIGHT / self.hw.pes}[self.objective]
+        return per_energy * energy + self._per_cycle(energy) * cycles
+
+    def _per_cycle(self, energy: Any) -> Any:
+        return {"edp": energy, "energy": _TIE_WEIGHT * self.hw.pes, "cycles": 1}[self.objective]
 
     def _box(self, lo: Ints, hi: Ints) -> Box:
         m, n, k = (

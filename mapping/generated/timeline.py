@@ -48,6 +48,10 @@ class State(NamedTuple):
     # Blocks of sums: (when the first beat could leave, beats left).
     stores: tuple[tuple[int, int], ...] = ()
 
+    @property
+    def unwritten(self) -> int:
+        return sum([beats for _, beats in self.stores] + [step.write_beats for _, step in self.blocked])
+
 
 def start_cycles(hw: Systolic) -> int:
     """From the start to the first step's issue."""

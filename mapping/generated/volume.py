@@ -5,7 +5,11 @@ from functools import cached_property, lru_cache
 from math import gcd
 from typing import Any, NamedTuple
 
+from gridfold.workload.errors import InputError
 from gridfold.workload.shapes import Gemm, Shape
+
+# Each block at a padded border is timed on its own, and the span decides how many there are.
+MAX_PADDED_SPAN = 16384
 
 
 def ceil_div(a: Any, b: Any) -> Any:
@@ -85,14 +89,25 @@ class Window:
 @lru_cache(maxsize=4096)
 def loaded_inputs(window: Window, block: int, taps: int) -> int:
     """The inputs along this axis that all its blocks load, halos counted each time."""
-    spacing = window.spacing(block, taps)
-    first_taps = range(0, window.kernel, taps) if window.padded else (0,)
-    inputs = sum(
-        count * window.clip(place, first_tap, taps, spacing)[1]
-        for place, count in window.placements(block)
-        for first_tap in first_taps
+    spacing, step = window.spacing(block, taps), block * window.stride
+    whole, rest = divmod(window.outputs, block)
+    kinds = [(0, whole, block), (whole * step, 1, rest)][: 1 + bool(rest)]
+    if not window.padded:
+        return window.kernel // taps * sum(n * window.extent(size, taps, spacing) for _, n, size in kinds)
+
+    def past_zero(first: int, count: int) -> int:
+        """The sum of the positive ones among `count` positions, `step` apart."""
+        skipped = min(max(ceil_div(-first, step), 0), count)
+        return (count - skipped) * (2 * first + (skipped + count - 1) * step) // 2
+
+    def image_below(first: int, count: int) -> int:
+        return past_zero(first, count) - past_zero(first - window.size, count)
+
+    return sum(
+        image_below(start + offset + window.reach(size, taps), count) - image_below(start + offset, count)
+        for start in range(-window.pad, window.kernel * window.dilation - window.pad, taps * window.dilation)
+        for offset, count, size in kinds
     )
-    return inputs * (window.kernel // taps // len(first_taps))
 
 
 @dataclass(frozen=True)
@@ -116,6 +131,9 @@ class Volume:
         if (shape.r, shape.s, *shape.stride) == (1, 1, 1, 1) and not any(shape.pad):
             pixels = images * shape.h * shape.w
             images, y, x = 1, Window(), Window(pixels, pixels)
+        for window in (y, x):
+            if window.padded and (span := window.reach(1, window.kernel)) > MAX_PADDED_SPAN:
+                raise InputError(f"with padding, a dilated kernel may span {MAX_PADDED_SPAN:,}; got {span:,}")
         return cls(shape.groups, images, y, x, shape.c // shape.groups, shape.k // shape.groups)
 
     @cached_property
@@ -144,15 +162,4 @@ class Volume:
     @cached_property
     def real_taps(self) -> int:
         """The (pixel, tap) pairs that fall on the image rather than on padding."""
-        return self.images * _real_taps(self.y) * _real_taps(self.x)
-
-
-def _real_taps(window: Window) -> int:
-    if not window.padded:
-        return window.outputs * window.kernel
-    total = 0
-    for tap in range(window.kernel):
-        start = tap * window.dilation - window.pad
-        first, end = max(ceil_div(-start, window.stride), 0), ceil_div(window.size - start, window.stride)
-        total += max(min(end, window.outputs) - first, 0)
-    return total
+        return self.images * loaded_inputs(self.y, 1, 1) * loaded_inputs(self.x, 1, 1)

@@ -1,11 +1,13 @@
 """Runs a plan's steps through the timeline, skipping whatever repeats, so that any size takes little time."""
 
-from functools import cache, lru_cache
-from math import gcd
+from functools import lru_cache
+from itertools import pairwise
+from math import gcd, inf
+from operator import add, sub
 from typing import NamedTuple
 
 from gridfold.arch.descriptor import AXES, DESCRIPTOR_BYTES, PIXEL_AXES, REDUCTION_AXES
-from gridfold.mapping.generated.passes import block_passes
+from gridfold.mapping.generated.passes import Stretch, block_passes
 from gridfold.mapping.generated.plan import SUM_BYTES, Plan
 from gridfold.mapping.generated.timeline import State, Step, Timeline, end_cycles, start_cycles
 from gridfold.mapping.generated.volume import Placement, ceil_div
@@ -40,56 +42,106 @@ def beats(bus: int, offset: int, segment: int, *loops: tuple[int, int]) -> int:
     )
 
 
-def walk(plan: Plan, *, trace: bool = True) -> Totals:
-    """Without `trace` this is quicker, and leaves `compute_cycles` at 0."""
-    hw, schedule, bus = plan.hw, plan.schedule, plan.hw.bus_bytes
-    classes = ("filters", *PIXEL_AXES) if schedule.filters_outer else (*PIXEL_AXES, "filters")
-    runs = {axis: _runs(plan, axis) for axis in AXES}
-    order = [axis for axis in ("groups", *classes, *REDUCTION_AXES) if plan.trips[axis] > 1]
-    only_trips = {axis: runs[axis][0][0] for axis in AXES if axis not in order}
-    timeline = Timeline(hw, output_stationary=schedule.dataflow == "os")
+def walk(plan: Plan) -> Totals:
+    return _Walk(plan, trace=True).run()
 
-    @cache
-    def step(trips: tuple[_Trip, ...], a_offset: int, c_offset: int) -> Step:
-        return _step(plan, only_trips | dict(zip(order, trips, strict=True)), a_offset, c_offset, trace)
 
-    @cache
-    def nest(trips: tuple[_Trip, ...], a_offset: int, c_offset: int, state: State) -> tuple[Totals, State]:
-        """The loops inside `trips`. Offsets are addresses within a beat."""
-        if len(trips) == len(order):
-            this = step(trips, a_offset, c_offset)
-            cycles, compute, state = timeline.advance(state, this)
-            return Totals(cycles, compute, this.a_beats + this.b_beats, this.write_beats), state
-        axis = order[len(trips)]
-        a_step, c_step = plan.a_steps.get(axis, 0), plan.c_steps.get(axis, 0)
-        cycles = compute = reads = writes = 0
-        for trip, left in runs[axis]:
+def cycles_within(plan: Plan, limit: float, least_beats: float) -> float:
+    """The plan's cycles, or inf as soon as they must pass `limit`. It moves `least_beats` or more."""
+    try:
+        return _Walk(plan, trace=False, limit=limit, least_beats=least_beats).run().cycles
+    except _PastLimit:
+        return inf
+
+
+class _PastLimit(Exception):
+    pass
+
+
+class _Walk:
+    def __init__(self, plan: Plan, *, trace: bool, limit: float = inf, least_beats: float = 0) -> None:
+        self.plan, self.trace, self.bus = plan, trace, plan.hw.bus_bytes
+        classes = ("filters", *PIXEL_AXES) if plan.schedule.filters_outer else (*PIXEL_AXES, "filters")
+        self.runs = {axis: _runs(plan, axis) for axis in AXES}
+        self.order = [axis for axis in ("groups", *classes, *REDUCTION_AXES) if plan.trips[axis] > 1]
+        self.only_trips = {axis: self.runs[axis][0][0] for axis in AXES if axis not in self.order}
+        self.timeline = Timeline(plan.hw, output_stationary=plan.schedule.dataflow == "os")
+        self.steps: dict[tuple, Step] = {}
+        self.known: dict[tuple, tuple[list[int], State]] = {}
+        # The fields of `Totals`, then the feeder's cycles, over the steps issued so far.
+        self.sums = [start_cycles(plan.hw) + end_cycles(plan.hw), 0, 0, 0, 0]
+        feeding = (
+            plan.trips["groups"]
+            * plan.depth_trips
+            // plan.trips["channels"]
+            * sum(
+                _passes(plan, pixels, filters, channels, False).cycles * i * j * k
+                for pixels, i in plan.pixel_blocks
+                for filters, j in plan.blocks("filters")
+                for channels, k in plan.blocks("channels")
+            )
+        )
+        # How long the bus and the feeder can each be idle within the limit.
+        self.bus_slack, self.feeder_slack = limit - least_beats, limit - feeding
+
+    def run(self) -> Totals:
+        plan, volume = self.plan, self.plan.volume
+        slots, (_, row, pixel) = plan.slots(plan.schedule.split), plan.a_pitches
+        empty = State(slots["a"], slots["b"], rooms=(0,) if plan.whole_accumulator else (0, 0))
+        state = self.nest((), -(volume.y.pad * row + volume.x.pad * pixel) % self.bus, 0, empty)
+        last_cycles, last_compute, _ = self.timeline.advance(state, None)
+        cycles, compute, reads, writes, _ = self.sums
+        return Totals(
+            cycles + last_cycles, compute + last_compute, reads + DESCRIPTOR_BYTES // self.bus, writes
+        )
+
+    def nest(self, trips: tuple[_Trip, ...], a_offset: int, c_offset: int, state: State) -> State:
+        """Run the loops inside `trips`. Offsets are addresses within a beat."""
+        place = (trips, a_offset, c_offset)
+        if len(trips) == len(self.order):
+            if not (step := self.steps.get(place)):
+                by_axis = self.only_trips | dict(zip(self.order, trips, strict=True))
+                step = self.steps[place] = _step(self.plan, by_axis, a_offset, c_offset, self.trace)
+            cycles, compute, state = self.timeline.advance(state, step)
+            added = [cycles, compute, step.a_beats + step.b_beats, step.write_beats, step.passes.cycles]
+        elif known := self.known.get((place, state)):
+            added, state = known
+        else:
+            before, after = self.sums, self.loop(trips, a_offset, c_offset, state)
+            self.known[place, state] = (list(map(sub, self.sums, before)), after)
+            return after
+        cycles, _, reads, writes, fed = self.sums = list(map(add, self.sums, added))
+        if cycles + state.feeder - fed > self.feeder_slack:
+            raise _PastLimit
+        if cycles + state.bus - reads - writes + state.unwritten > self.bus_slack:
+            raise _PastLimit
+        return state
+
+    def loop(self, trips: tuple[_Trip, ...], a_offset: int, c_offset: int, state: State) -> State:
+        axis, bus = self.order[len(trips)], self.bus
+        a_step, c_step = self.plan.a_steps.get(axis, 0), self.plan.c_steps.get(axis, 0)
+        for trip, left in self.runs[axis]:
             inner, seen = (*trips, trip), {}
             while left:
-                now = (left, cycles, compute, reads, writes)
-                then = seen.setdefault((a_offset, c_offset, state), now) if left > 1 else now
-                if 0 < then[0] - left <= left:
-                    repeats = left // (then[0] - left)
-                    left, cycles, compute, reads, writes = (
-                        new + (new - old) * repeats for new, old in zip(now, then, strict=True)
-                    )
+                then_left, then = seen.setdefault((a_offset, c_offset, state), (left, self.sums))
+                if 0 < (period := then_left - left) <= left:
+                    repeats, left = divmod(left, period)
+                    self.sums = [
+                        now + (now - old) * repeats for now, old in zip(self.sums, then, strict=True)
+                    ]
                     continue
-                part, state = nest(inner, a_offset, c_offset, state)
-                cycles, compute = cycles + part.cycles, compute + part.compute_cycles
-                reads, writes = reads + part.read_beats, writes + part.write_beats
+                state = self.nest(inner, a_offset, c_offset, state)
                 left, a_offset, c_offset = left - 1, (a_offset + a_step) % bus, (c_offset + c_step) % bus
-        return Totals(cycles, compute, reads, writes), state
+        return state
 
-    slots, (_, row, pixel) = plan.slots(schedule.split), plan.a_pitches
-    empty = State(slots["a"], slots["b"], rooms=(0,) if plan.whole_accumulator else (0, 0))
-    body, state = nest((), -(plan.volume.y.pad * row + plan.volume.x.pad * pixel) % bus, 0, empty)
-    cycles, compute, _ = timeline.advance(state, None)
-    return Totals(
-        start_cycles(hw) + body.cycles + cycles + end_cycles(hw),
-        body.compute_cycles + compute,
-        DESCRIPTOR_BYTES // bus + body.read_beats,
-        body.write_beats,
+
+def _passes(plan: Plan, pixels: int, filters: int, channels: int, trace: bool) -> Stretch:
+    schedule = plan.schedule
+    runs, run = plan.taps // plan.taps_per_run, plan.taps_per_run * channels
+    passes = block_passes(
+        schedule.dataflow, schedule.fold, pixels, filters, runs, run, schedule.overlap, trace
     )
+    return passes._replace(cycles=passes.cycles + plan.hw.os_chunk) if plan.pauses else passes
 
 
 def _runs(plan: Plan, axis: str) -> list[tuple[_Trip, int]]:
@@ -104,10 +156,7 @@ def _runs(plan: Plan, axis: str) -> list[tuple[_Trip, int]]:
     runs, start = [], 0
     for place, tap, count in alike:
         cuts = sorted({start, start + count} | {cut for cut in (1, trips - 1) if start < cut < start + count})
-        runs += [
-            (_Trip(begin == 0, end == trips, place, tap), end - begin)
-            for begin, end in zip(cuts, cuts[1:], strict=False)
-        ]
+        runs += [(_Trip(begin == 0, end == trips, place, tap), end - begin) for begin, end in pairwise(cuts)]
         start += count
     return runs
 
@@ -138,12 +187,6 @@ def _step(plan: Plan, trips: dict[str, _Trip], a_offset: int, c_offset: int, tra
     if closes_sums:
         loops = zip((images, rows, cols), plan.c_pitches, strict=True)
         write_beats = block_beats(c_offset, filters * SUM_BYTES, plan.c_is_contiguous, *loops)
-
-    runs, run = block.kernel_rows * plan.runs_across, plan.run_bytes[trips["channels"].last]
-    pixels = images * rows * cols
-    passes = block_passes(
-        schedule.dataflow, schedule.fold, pixels, filters, runs, run, schedule.overlap, trace
-    )
     return Step(
         a_beats=a_beats,
         b_beats=ceil_div(plan.taps * channels * filters, bus) if takes_b else 0,
@@ -153,5 +196,5 @@ def _step(plan: Plan, trips: dict[str, _Trip], a_offset: int, c_offset: int, tra
         frees_b=not schedule.hold_b or all(trip.last for trip in over_pixels),
         opens_sums=all(trip.first for trip in reduction),
         write_beats=write_beats,
-        passes=passes._replace(cycles=passes.cycles + plan.hw.os_chunk) if plan.pauses else passes,
+        passes=_passes(plan, images * rows * cols, filters, channels, trace),
     )
