@@ -22,7 +22,7 @@ VERILATOR_FLAGS = (
 # Verilated code is straight-line, and runs no faster at -O2.
 MAKE_FLAGS = ("OPT_FAST=-O1", "OPT_GLOBAL=-O2")
 # Up to this much C++ is compiled as one file, since each further file pays for Verilator's headers again.
-ONE_UNIT_BYTES = 4 * 2**20
+ONE_UNIT_BYTES = 2_500_000
 COMPILED_SUFFIXES = (".vlt", ".v", ".sv", ".cpp")
 SHOWN_LINES = 30
 
