@@ -10,11 +10,11 @@ import numpy as np
 from gridfold.mapping.space import NO_CUT, TOLERANCE, Floats, Ints, Point, Space, Tree, split
 
 # A numpy call costs about as much as a few hundred boxes do, so a round aims for at least this many.
-MIN_ROUND = 512
+MIN_ROUND = 192
 MAX_ROUND = 4096
 MAX_CUTS = 3
 # A few boxes are followed down to points out of turn, so that a stopped search has a good mapping.
-DIVERS = 4
+BOXES_PER_DIVER = 32
 BOXES_PER_EARLY_POINT = 4096
 # Past this the search stops as it does at the time limit, rather than exhaust the memory.
 MAX_OPEN_BYTES = 2**29
@@ -36,16 +36,22 @@ class Outcome:
 
 
 def search(
-    space: Space, *, deadline: float = math.inf, keep_tree: bool = False, start: Point | None = None
+    space: Space,
+    *,
+    deadline: float = math.inf,
+    max_boxes: float = math.inf,
+    keep_tree: bool = False,
+    start: Point | None = None,
 ) -> Outcome:
     """The point of least value, which is `start` unless another is better.
 
-    Once `time.perf_counter()` passes `deadline`, it is the best so far, as soon as there is one.
+    Once `time.perf_counter()` passes `deadline`, or `max_boxes` have been bounded, it is the best so far,
+    as soon as there is one.
     """
     state = _Search(space, keep_tree)
     if start:
         state.try_point(start)
-    return state.run(deadline)
+    return state.run(deadline, max_boxes)
 
 
 class _OpenBoxes:
@@ -63,7 +69,7 @@ class _OpenBoxes:
         slots = np.flatnonzero(self.bounds == math.inf)
         if len(slots) < len(bounds):
             size = len(self.bounds)
-            extra = max(len(bounds), size // 2, 2 * MIN_ROUND)
+            extra = max(len(bounds), size // 2, 4 * MIN_ROUND)
             self.bounds = np.concatenate([self.bounds, np.full(extra, math.inf)])
             self.ranks = np.concatenate([self.ranks, np.full(extra, math.inf)])
             self.rows = np.concatenate([self.rows, np.empty((extra, self.rows.shape[1]), np.int64)])
@@ -98,15 +104,15 @@ class _Search:
         if roots := lo.shape[1]:
             self.admit(lo, hi, np.zeros(roots, np.int64), np.zeros(roots, bool))
 
-    def run(self, deadline: float) -> Outcome:
+    def run(self, deadline: float, max_boxes: float) -> Outcome:
         while True:
             least = self.open.least_bound()
             lower_bound = min(least, self.points[0][0] if self.points else math.inf)
             if lower_bound >= self.cutoff:
                 lower_bound = self.value
                 break
-            exhausted = time.perf_counter() > deadline or self.open.rows.nbytes > MAX_OPEN_BYTES
-            if exhausted and self.best is not None:
+            exhausted = self.boxes > max_boxes or self.open.rows.nbytes > MAX_OPEN_BYTES
+            if self.best is not None and (exhausted or time.perf_counter() > deadline):
                 break
             if self.points and self.points[0][0] < self.cutoff and self.point_is_due(least):
                 self.try_point(tuple(heapq.heappop(self.points)[1]))
@@ -125,9 +131,12 @@ class _Search:
             self.best, self.value, self.cutoff = point, value, value * (1 - TOLERANCE)
             self.open.free(self.open.bounds >= self.cutoff)
 
+    def round_size(self) -> int:
+        return min(max(MIN_ROUND, self.boxes // 16), MAX_ROUND)
+
     def expand(self) -> None:
         """Cut the most promising boxes. The fewer there are, the more parts each is cut into."""
-        target = min(max(MIN_ROUND, self.boxes // 16), MAX_ROUND)
+        target = self.round_size()
         slots = self.open.first(target // 4)
         columns, weights = self.open.rows[slots].T, self.open.weights[slots]
         diving = self.open.ranks[slots] == -math.inf
@@ -158,8 +167,9 @@ class _Search:
         bounds, depths, lo, hi = bounds[kept], depths[kept], lo[:, kept], hi[:, kept]
         # Among equal bounds the deepest goes first, or a plateau would be searched breadth first.
         ranks = bounds - (bounds + 1e-200) * (depths * 1e-14)
+        beam = self.round_size() // BOXES_PER_DIVER
         divers = np.flatnonzero(from_diver[kept])
-        divers = divers[ranks[divers].argsort()[:DIVERS]] if len(divers) else ranks.argsort()[:DIVERS]
+        divers = divers[ranks[divers].argsort()[:beam]] if len(divers) else ranks.argsort()[:beam]
         ranks[divers] = -math.inf
         columns = np.concatenate([lo, hi, [kept + first_number, depths]])
         self.open.add(bounds, ranks, columns, (hi - lo) * 1.0 if weights is None else weights[:, kept])

@@ -13,6 +13,8 @@ from gridfold.workload.shapes import Shape
 __all__ = ["DEFAULT_TIME_LIMIT", "evaluate", "solve"]
 
 DEFAULT_TIME_LIMIT = 30.0
+# Choosing among equally good mappings is worth about a second.
+MAX_BOXES_FOR_TIES = 300_000
 
 
 def solve(
@@ -38,7 +40,7 @@ def solve(
     if point is None:
         raise InputError(f"no legal mapping of {shape} onto {hw.name}: {space.why_illegal()}")
     if outcome.optimal and (ties := space.among_ties(outcome.value)):
-        point = search(ties, deadline=deadline, start=point).point or point
+        point = search(ties, deadline=deadline, max_boxes=MAX_BOXES_FOR_TIES, start=point).point or point
     mapping = space.mapping(point)
     cost = evaluate(shape, hw, mapping)
     gap = 0.0 if outcome.optimal else 1 - outcome.lower_bound / outcome.value
