@@ -1,6 +1,5 @@
 """Mappings that the user supplies: one bare mapping, or those of a saved result."""
 
-import json
 from pathlib import Path
 from typing import Any
 
@@ -30,12 +29,12 @@ def mappings_for(layers: tuple[Layer, ...], source: MappingSource) -> list[Mappi
     if isinstance(source, Mapping):
         return [source] * len(layers)
     try:
-        data = json.loads(read_text(Path(source))) if isinstance(source, str | Path) else source
+        data = msgspec.json.decode(read_text(Path(source))) if isinstance(source, str | Path) else source
         data = data.to_json() if isinstance(data, Result) else data
         if not (isinstance(data, dict) and "layers" in data):
             return [Mapping.from_json(data)] * len(layers)
         saved = msgspec.convert(data, _SavedResult).layers
-    except (json.JSONDecodeError, RecursionError, msgspec.ValidationError) as error:
+    except (msgspec.DecodeError, RecursionError) as error:
         raise InputError(f"mapping: not a mapping or a result in JSON: {error}") from error
     return [_find(layer, saved) for layer in layers]
 

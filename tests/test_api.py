@@ -1,3 +1,5 @@
+import re
+
 import numpy as np
 import pytest
 
@@ -74,3 +76,9 @@ def test_the_call_after_an_interrupt_starts_afresh(accelerator):
     result = accelerator.run("gemm:3x3x3", {"a": np.eye(3), "b": random(3, 3)})
     assert not result.faults
     np.testing.assert_array_equal(result.outputs["c"], random(3, 3))
+
+
+def test_the_manuals_example_runs(checkout, capsys):
+    (example,) = re.findall(r"```python\n(.*?)```", (checkout / "docs/usage.md").read_text(), re.DOTALL)
+    exec(example, {})
+    assert capsys.readouterr().out.endswith("[] (24, 24)\n")

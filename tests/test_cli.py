@@ -200,3 +200,13 @@ def test_an_overflowing_sum_is_refused_and_spares_the_output(cli, no_simulation,
     assert done.status == 2
     assert "c[0, 0] would be 2,147,483,648" in done.err
     assert (tmp_path / "c.npz").read_text() == "earlier"
+
+
+def test_a_hang_says_what_waited(cli, rtl):
+    top = rtl / "gridfold.v"
+    deaf = re.sub(r"(?m)^(?!\s*(module|input|wire) )(.*)(?<!\.)\bm_axi_rvalid\b", r"\2 1'b0", top.read_text())
+    top.write_text(deaf)
+    done = cli("run", "gemm:2x2x2", "--rtl", rtl, "--json")
+    assert done.status == 1
+    assert re.search(r"timeout.*wait", done.json["error"])
+    assert "no engine" not in done.json["error"]
