@@ -1,7 +1,6 @@
 """The fast bench's cycle rate, as a share of a plain C++ harness's on the same Verilog and the same job."""
 
 import argparse
-import statistics
 import subprocess
 import tempfile
 import time
@@ -79,12 +78,12 @@ def main() -> None:
             assert abs(int(cycles) - cost.cycles) < 10, "the two harnesses ran different jobs"
             rates.append((cost.cycles / bench.seconds, int(cycles) / float(seconds)))
 
-    cocotb_rate, plain_rate = map(statistics.median, zip(*rates, strict=True))
-    ratio = statistics.median(ours / plain for ours, plain in rates)
-    print(f"{shape} on {hw.name}, medians of {args.rounds} rounds")
+    # Other work on the machine only ever slows a round down.
+    cocotb_rate, plain_rate = map(max, zip(*rates, strict=True))
+    print(f"{shape} on {hw.name}, the best of {args.rounds} rounds")
     print(f"  plain C++ harness  {plain_rate:12,.0f} cycles/s")
     print(f"  fast cocotb bench  {cocotb_rate:12,.0f} cycles/s")
-    print(f"  ratio              {ratio:12.0%}")
+    print(f"  ratio              {cocotb_rate / plain_rate:12.0%}")
 
 
 if __name__ == "__main__":

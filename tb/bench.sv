@@ -7,6 +7,7 @@ module bench;
   // Only these signals are visible to cocotb; a public signal cannot be optimized away.
   bit clk  /*verilator public_flat_rd*/;
   bit rst  /*verilator public_flat_rw*/ = 1;
+  bit asleep  /*verilator public_flat_rw*/;
   wire irq  /*verilator public_flat_rd*/;
   bit [11:0] s_axil_awaddr  /*verilator public_flat_rw*/;
   bit s_axil_awvalid  /*verilator public_flat_rw*/;
@@ -61,7 +62,13 @@ module bench;
     memory_open(fd, BusBits / 8, latency);
   end
 
-  always #(`PERIOD_NS / 2) clk = !clk;
+  // While cocotb sleeps, an interrupt parks the clock, so time skips to the end of that sleep.
+  // A callback on the interrupt would instead be polled several times a cycle.
+  always begin
+    #(`PERIOD_NS / 2) clk = 1;
+    #(`PERIOD_NS / 2) clk = 0;
+    if (asleep && irq) @(negedge asleep);
+  end
 
   always @(posedge clk)
     if (!rst) begin : memory

@@ -4,7 +4,7 @@ from multiprocessing.connection import Connection
 from typing import Any
 
 import cocotb
-from cocotb.triggers import ClockCycles, FallingEdge, First, Timer
+from cocotb.triggers import ClockCycles, FallingEdge, Timer
 
 from gridfold.tb.axi_lite import AxiLiteMaster
 from gridfold.tb.protocol import CONNECTION_ARGUMENT, PERIOD_NS
@@ -29,8 +29,10 @@ class Server:
 
     async def wait(self, cycles: int) -> bool:
         if cycles and not self._bench.irq.value:
-            # The timer ends just short of a falling edge, so that it does not race with that edge.
-            await First(self._bench.irq.rising_edge, Timer(cycles * PERIOD_NS - 1, "ns"))
+            self._bench.asleep.value = 1
+            # A timer fires before the other events of its time step, the falling edge among them.
+            await Timer(cycles * PERIOD_NS, "ns")
+            self._bench.asleep.value = 0
             await self._bench.clk.falling_edge
         return bool(self._bench.irq.value)
 
