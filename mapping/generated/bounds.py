@@ -68,7 +68,7 @@ def bound_box(volume: Volume, hw: Systolic, box: Box, overlap: bool) -> tuple[An
     single_a = ~box.hold_a & ~fits(2 * slot_a, need_b)
     single_b = ~box.hold_b & ~fits(need_a, 2 * slot_b)
     single_c = 2 * sums > hw.accumulator_words
-    return legal, energy, _cycles(volume, hw, box, repeats, feeding, (single_a, single_b, single_c))
+    return legal, energy, _cycles(volume, hw, box, repeats, feeding, (single_a, single_b, single_c), overlap)
 
 
 def is_redundant(single: Any, several: Any, filters_outer: Any, hold_a: Any, hold_b: Any) -> Any:
@@ -102,7 +102,13 @@ def _feeding(volume: Volume, box: Box, kinds: dict[str, Floats], overlap: bool) 
 
 
 def _cycles(
-    volume: Volume, hw: Systolic, box: Box, repeats: Repeats, feeding: Floats, single: tuple[Any, Any, Any]
+    volume: Volume,
+    hw: Systolic,
+    box: Box,
+    repeats: Repeats,
+    feeding: Floats,
+    single: tuple[Any, Any, Any],
+    overlap: bool,
 ) -> Floats:
     """The longest of several chains of work that cannot overlap."""
     m, n, k, groups, bus = box.m, box.n, box.k, volume.groups, hw.bus_bytes
@@ -119,7 +125,10 @@ def _cycles(
     to_feed = to_data + timing.LOADED_TO_FEED
     # A short pass names its last sums before its cycles are up.
     streamed = np.where(box.is_is, n["last"], m["last"])
-    early = np.where(box.is_os, timing.MIN_PASS - 1, np.maximum(hw.vector_bytes - streamed, 0))
+    earliest = hw.vector_bytes if overlap else max(hw.rows + hw.cols, timing.MIN_PASS)
+    early = (
+        np.where(box.is_os, timing.MIN_PASS - 1, np.maximum(earliest - streamed, 0)) if overlap else earliest
+    )
     drain = np.where(box.is_os, *(drain_cycles(hw, output_stationary=mode) for mode in (True, False)))
     blocks = groups * m["trips"] * n["trips"]
     steps = blocks * k["trips"]
@@ -140,7 +149,7 @@ def _cycles(
             first_load,
             single_a * (reads_a + a_waits),
             single_b * (reads_b + (steps - 1) * to_feed),
-            single_c * (first_load + (blocks - 1) * (drain - hw.vector_bytes) + writes - last_store),
+            single_c * (first_load + (blocks - 1) * (drain - earliest) + writes - last_store),
         ]
     )
     chains = [
