@@ -6,7 +6,7 @@ module bench;
 
   // Only these signals are visible to cocotb; a public signal cannot be optimized away.
   bit clk  /*verilator public_flat_rd*/;
-  bit rst  /*verilator public_flat_rw*/ = 1;
+  wire rst  /*verilator public_flat_rd*/;
   bit asleep  /*verilator public_flat_rw*/;
   wire irq  /*verilator public_flat_rd*/;
   bit [11:0] s_axil_awaddr  /*verilator public_flat_rw*/;
@@ -61,6 +61,11 @@ module bench;
     exit_with_host();
     memory_open(fd, BusBits / 8, latency);
   end
+
+  // Were cocotb to drive the reset, all that it reaches would be evaluated at every time step.
+  bit [3:0] reset_left = '1;
+  assign rst = reset_left[0];
+  always @(posedge clk) reset_left <= reset_left >> 1;
 
   // While cocotb sleeps, an interrupt parks the clock, so time skips to the end of that sleep.
   // A callback on the interrupt would instead be polled several times a cycle.

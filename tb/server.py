@@ -4,13 +4,11 @@ from multiprocessing.connection import Connection
 from typing import Any
 
 import cocotb
-from cocotb.triggers import ClockCycles, FallingEdge, Timer
+from cocotb.triggers import Timer
 
 from gridfold.tb.axi_lite import AxiLiteMaster
 from gridfold.tb.protocol import CONNECTION_ARGUMENT, PERIOD_NS
 from gridfold.workload.errors import CheckError
-
-RESET_CYCLES = 4
 
 
 class Server:
@@ -40,8 +38,7 @@ class Server:
 @cocotb.test()
 async def serve(bench: Any) -> None:
     host = Connection(int(cocotb.plusargs[CONNECTION_ARGUMENT]))
-    await ClockCycles(bench.clk, RESET_CYCLES, FallingEdge)
-    bench.rst.value = 0
+    await bench.rst.falling_edge
     await bench.clk.falling_edge
 
     server = Server(bench)
