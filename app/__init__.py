@@ -3,16 +3,17 @@
 from importlib import import_module
 from typing import TYPE_CHECKING
 
-__all__ = ["Accelerator", "CheckError", "GridfoldError", "InputError", "Result", "solve"]
+__all__ = ["Accelerator", "CheckError", "GridfoldError", "InputError", "Result", "check", "solve"]
 
 if TYPE_CHECKING:
     from gridfold.accelerator import Accelerator
+    from gridfold.certificates import check
     from gridfold.planning import solve
     from gridfold.result import Result
     from gridfold.workload.errors import CheckError, GridfoldError, InputError
 else:
     # Every subpackage imports this file, so it must not import them.
-    _HOMES = {"Accelerator": "accelerator", "Result": "result", "solve": "planning"}
+    _HOMES = {"Accelerator": "accelerator", "Result": "result", "check": "certificates", "solve": "planning"}
 
     def __getattr__(name: str) -> object:
         if name not in __all__:

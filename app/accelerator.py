@@ -23,6 +23,7 @@ from gridfold.runtime.lowering import memory_bytes
 from gridfold.tb.simulator import Simulator
 from gridfold.tensors import as_array, operands
 from gridfold.workload.errors import CheckError, InputError
+from gridfold.workload.llm import Phase
 from gridfold.workload.load import WorkloadSource
 from gridfold.workload.shapes import Conv, Gemm, Layer, Shape
 from gridfold.workload.spec import conv_value
@@ -103,6 +104,8 @@ class Accelerator:
         seed: int = 0,
         layers: str | None = None,
         batch: int | None = None,
+        seq: int | None = None,
+        phase: Phase | None = None,
         progress: Progress = no_progress,
         **options: Unpack[MappingOptions],
     ) -> Result:
@@ -113,7 +116,9 @@ class Accelerator:
         """
         if seed < 0:
             raise InputError(f"the seed must not be negative; got {seed}")
-        plan = solve(workload, self.hw, layers=layers, batch=batch, progress=progress, **options)
+        plan = solve(
+            workload, self.hw, layers=layers, batch=batch, seq=seq, phase=phase, progress=progress, **options
+        )
         for row in plan.layers:
             with naming(row.layer):
                 memory_bytes(row.layer.shape, self.hw, row.solution.mapping)

@@ -7,10 +7,13 @@ from pathlib import Path
 from typing import Any, NoReturn
 
 from gridfold import commands
+from gridfold.arch.modelled import PRESETS
 from gridfold.arch.systolic import DATAFLOWS
 from gridfold.hardware import DEFAULT_HARDWARE
-from gridfold.mapping.cost import OBJECTIVES
+from gridfold.mapping.cost import DEFAULT_TIME_LIMIT, OBJECTIVES
 from gridfold.workload.errors import InputError
+from gridfold.workload.llm import DECODERS, DEFAULT_SEQ, PHASES
+from gridfold.workload.load import NETWORKS
 
 
 class Parser(argparse.ArgumentParser):
@@ -48,7 +51,16 @@ def build_parser() -> Parser:
     add(
         "run", commands.run, "map, simulate and check a workload", _workload, _hardware, _mapping, _simulation
     )
-    add("map", commands.map_, "find the best mapping and predict its cost", _workload, _hardware, _mapping)
+    add(
+        "map",
+        commands.map_,
+        "find the best mapping and predict its cost",
+        _workload,
+        _hardware,
+        _mapping,
+        _model_only,
+    )
+    add("check", commands.check, "verify a certificate, without the search", _certificate)
     add("gen", commands.gen, "write the accelerator's Verilog", _hardware, _folder)
     add("doctor", commands.doctor, "show the tools that gridfold finds")
     return parser
@@ -56,14 +68,23 @@ def build_parser() -> Parser:
 
 def _workload(parser: Parser) -> None:
     parser.add_argument(
-        "workload", help="gemm:MxNxK, conv:c=64,h=56,w=56,k=64,r=3,s=3,pad=1 or a SCALE-Sim topology (.csv)"
+        "workload",
+        help="gemm:MxNxK, conv:c=64,h=56,w=56,k=64,r=3,s=3,pad=1, a SCALE-Sim topology (.csv), "
+        f"or one of {', '.join([*NETWORKS, *DECODERS])}",
     )
     parser.add_argument("--layers", metavar="GLOB", help="only the layers whose names match")
     parser.add_argument("--batch", type=int, metavar="N", help="set a convolution's n; multiply a GEMM's M")
+    parser.add_argument(
+        "--seq", type=int, metavar="N", help=f"a language model's tokens (default: {DEFAULT_SEQ})"
+    )
+    parser.add_argument("--phase", choices=PHASES, help="a language model's phase (default: prefill)")
 
 
 def _hardware(parser: Parser) -> None:
-    parser.add_argument("--hw", help=f"systolic-RxC or a TOML file (default: {DEFAULT_HARDWARE})")
+    parser.add_argument(
+        "--hw",
+        help=f"systolic-RxC (default: {DEFAULT_HARDWARE}), a TOML file, or model-only: {', '.join(PRESETS)}",
+    )
     parser.add_argument(
         "--set",
         type=_override,
@@ -82,6 +103,31 @@ def _mapping(parser: Parser) -> None:
     add("--mapping", type=Path, metavar="FILE", help="use this mapping, or those of a saved --json result")
     add("--dataflow", choices=DATAFLOWS, help="only output-, weight- or input-stationary mappings")
     add("--no-overlap", dest="overlap", action="store_false", help="finish each fold before the next starts")
+    add(
+        "--time-limit",
+        type=float,
+        default=DEFAULT_TIME_LIMIT,
+        metavar="SECONDS",
+        help="stop a layer's search, and give its gap (default: %(default)g)",
+    )
+    add(
+        "--certificate", type=Path, metavar="FILE", help="write the proof of optimality, for `gridfold check`"
+    )
+
+
+def _model_only(parser: Parser) -> None:
+    add = parser.add_argument_group("model-only hardware").add_argument
+    add("--divisors-only", action="store_true", help="only tiles that divide evenly")
+    add(
+        "--export-timeloop",
+        type=Path,
+        metavar="DIR",
+        help="write inputs for timeloop-model; implies --divisors-only",
+    )
+
+
+def _certificate(parser: Parser) -> None:
+    parser.add_argument("file", type=Path, help="a file that --certificate wrote")
 
 
 def _simulation(parser: Parser) -> None:
@@ -118,10 +164,10 @@ def _named_file(text: str) -> tuple[str, Path]:
 
 
 def _override(text: str) -> tuple[str, Any]:
-    """The value is TOML, except that words need no quotes and a list of dataflows no brackets."""
+    """The value is TOML, except that words need no quotes and a list of dataflows or tensors no brackets."""
     key, value = _pair(text, "KEY=VALUE")
     try:
         return key, tomllib.loads(f"value = {value}")["value"]
     except tomllib.TOMLDecodeError:
         words = [word.strip() for word in value.strip("[]").split(",")]
-        return key, words if key == "dataflows" else value.strip()
+        return key, words if key.endswith(("dataflows", "_keep")) else value.strip()

@@ -3,11 +3,10 @@
 import json
 from argparse import Namespace
 from collections.abc import Callable
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from gridfold.arch.hardware import generated
 from gridfold.hardware import resolve_hardware
-from gridfold.planning import MappingOptions, solve
 from gridfold.progress import progress_bar
 from gridfold.result import FORMAT, Result
 from gridfold.text import printable
@@ -15,16 +14,42 @@ from gridfold.workload.errors import InputError
 from gridfold.workload.load import load_workload
 from gridfold.workload.shapes import Workload
 
+if TYPE_CHECKING:
+    from gridfold.planning import MappingOptions
+
 # Prints its result, and returns the checks that failed.
 Command = Callable[[Namespace], list[str]]
 
 
 def map_(args: Namespace) -> list[str]:
+    from gridfold.planning import solve
+
     with progress_bar() as progress:
         result = solve(
-            _workload(args), args.hw, overrides=dict(args.set), progress=progress, **_mapping_options(args)
+            _workload(args),
+            args.hw,
+            overrides=dict(args.set),
+            divisors_only=args.divisors_only,
+            export_timeloop=args.export_timeloop,
+            progress=progress,
+            **_mapping_options(args),
         )
     return _report(result, args)
+
+
+def check(args: Namespace) -> list[str]:
+    from gridfold import certificates
+
+    layers = certificates.check(args.file)
+    if args.json:
+        rows = [vars(layer) | {"shape": layer.shape.to_json(), "optimal": not layer.gap} for layer in layers]
+        print_json({"valid": True, "layers": rows})
+        return []
+    for layer in layers:
+        claim = f"the optimum is at most {layer.gap:.2%} lower" if layer.gap else "optimal"
+        print(printable(f"{layer.name} ({layer.shape}): {claim}, by {layer.leaves:,} bounds"))
+    print("The certificate holds.")
+    return []
 
 
 def run(args: Namespace) -> list[str]:
@@ -80,13 +105,18 @@ def print_json(fields: dict[str, Any]) -> None:
 
 
 def _workload(args: Namespace) -> Workload:
-    return load_workload(args.workload, layers=args.layers, batch=args.batch)
+    return load_workload(args.workload, layers=args.layers, batch=args.batch, seq=args.seq, phase=args.phase)
 
 
-def _mapping_options(args: Namespace) -> MappingOptions:
-    return MappingOptions(
-        objective=args.objective, mapping=args.mapping, dataflow=args.dataflow, overlap=args.overlap
-    )
+def _mapping_options(args: Namespace) -> "MappingOptions":
+    return {
+        "objective": args.objective,
+        "mapping": args.mapping,
+        "dataflow": args.dataflow,
+        "overlap": args.overlap,
+        "time_limit": args.time_limit,
+        "certificate": args.certificate,
+    }
 
 
 def _report(result: Result, args: Namespace) -> list[str]:

@@ -17,14 +17,7 @@ Overrides = Mapping[str, Any]
 
 
 def resolve_hardware(source: HardwareSource | None, overrides: Overrides | None = None) -> Hardware:
-    if source is None or isinstance(source, str | Path):
-        return load_hardware(DEFAULT_HARDWARE if source is None else source, overrides)
-    try:
-        return msgspec.convert(
-            msgspec.to_builtins(source) | dict(overrides or {}), type(source), strict=False
-        )
-    except msgspec.ValidationError as error:
-        raise InputError(f"hardware {source.name}: {error}") from error
+    return load_hardware(DEFAULT_HARDWARE if source is None else source, overrides)
 
 
 def resolve_folder(

@@ -3,16 +3,23 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
+from pathlib import Path
 from typing import TypedDict
 
-from gridfold.arch.systolic import DATAFLOWS, Dataflow
+from msgspec.structs import asdict
+
+from gridfold.arch.modelled import Modelled
+from gridfold.arch.systolic import Dataflow
 from gridfold.hardware import HardwareSource, Overrides, resolve_hardware
 from gridfold.mapping import solve as solver
-from gridfold.mapping.cost import OBJECTIVES, Objective, Solution
+from gridfold.mapping.cost import DEFAULT_TIME_LIMIT, Objective, Solution
+from gridfold.mapping.problem import Goal
+from gridfold.paths import require_writable
 from gridfold.progress import Progress, no_progress
 from gridfold.result import LayerResult, Result
 from gridfold.saved_mappings import MappingSource, mappings_for
 from gridfold.workload.errors import GridfoldError, InputError
+from gridfold.workload.llm import Phase
 from gridfold.workload.load import WorkloadSource, load_workload
 from gridfold.workload.shapes import Layer, Shape
 
@@ -24,6 +31,8 @@ class MappingOptions(TypedDict, total=False):
     mapping: MappingSource | None
     dataflow: Dataflow | None
     overlap: bool
+    time_limit: float
+    certificate: str | Path | None
 
 
 def solve(
@@ -33,22 +42,40 @@ def solve(
     overrides: Overrides | None = None,
     layers: str | None = None,
     batch: int | None = None,
+    seq: int | None = None,
+    phase: Phase | None = None,
     objective: Objective = "edp",
     mapping: MappingSource | None = None,
     dataflow: Dataflow | None = None,
     overlap: bool = True,
+    divisors_only: bool = False,
+    time_limit: float = DEFAULT_TIME_LIMIT,
+    certificate: str | Path | None = None,
+    export_timeloop: str | Path | None = None,
     progress: Progress = no_progress,
 ) -> Result:
-    """The best mapping of each layer, or with `mapping` the cost of that one. This is `gridfold map`."""
-    if objective not in OBJECTIVES:
-        raise InputError(f"the objective must be one of {', '.join(OBJECTIVES)}; got {objective!r}")
-    if dataflow not in (None, *DATAFLOWS):
-        raise InputError(f"the dataflow must be one of {', '.join(DATAFLOWS)}; got {dataflow!r}")
+    """The best mapping of each layer, or with `mapping` the cost of that one. This is `gridfold map`.
+
+    `time_limit` is seconds for each layer. `certificate` is a file to write, and `export_timeloop` a folder.
+    """
+    hardware = resolve_hardware(hw, overrides)
+    if export_timeloop and not isinstance(hardware, Modelled):
+        raise InputError(
+            f"only model-only hardware can be exported to Timeloop; {hardware.name} is generated"
+        )
+    divisors_only = divisors_only or bool(export_timeloop and mapping is None)
+    goal = Goal(objective=objective, dataflow=dataflow, overlap=overlap, divisors_only=divisors_only)
+    goal.require_fit(hardware)
     if mapping is not None and (dataflow or not overlap):
         raise InputError("a given mapping fixes its own dataflow and overlap, so they cannot be set as well")
-    hardware = resolve_hardware(hw, overrides)
-    network = load_workload(workload, layers=layers, batch=batch)
+    if mapping is not None and (divisors_only or certificate):
+        raise InputError(
+            "a given mapping involves no search, so divisors-only and a certificate do not apply"
+        )
+    network = load_workload(workload, layers=layers, batch=batch, seq=seq, phase=phase)
     given = None if mapping is None else mappings_for(network.layers, mapping)
+    if certificate:
+        require_writable(Path(certificate))
 
     rows: list[LayerResult] = []
     solved: dict[Shape, Solution] = {}
@@ -63,10 +90,27 @@ def solve(
                 solution = replace(solved[layer.shape], solve_s=0.0)
             else:
                 solution = solved[layer.shape] = solver.solve(
-                    layer.shape, hardware, objective=objective, dataflow=dataflow, overlap=overlap
+                    layer.shape, hardware, **asdict(goal), time_limit=time_limit, certify=bool(certificate)
                 )
         rows.append(LayerResult(layer, solution))
-    return Result(network.name, hardware, objective, tuple(rows), network.notes)
+
+    notes = [*network.notes, *(_stop_note(row) for row in rows if row.solution.gap)]
+    if certificate:
+        from gridfold.mapping.certificate import encode
+
+        Path(certificate).write_bytes(encode(hardware, goal, [(row.layer, row.solution) for row in rows]))
+    if export_timeloop and isinstance(hardware, Modelled):
+        from gridfold import export
+
+        notes += export.export_timeloop(rows, hardware, Path(export_timeloop))
+    return Result(network.name, hardware, goal, tuple(rows), tuple(notes))
+
+
+def _stop_note(row: LayerResult) -> str:
+    return (
+        f"The search for {row.layer.name} stopped: the optimum may be up to {row.solution.gap:.2%} lower. "
+        "A longer time limit may close the gap."
+    )
 
 
 @contextmanager

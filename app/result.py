@@ -6,12 +6,14 @@ from typing import TYPE_CHECKING, Any
 import msgspec
 
 from gridfold.arch.hardware import Hardware
-from gridfold.mapping.cost import Cost, Objective, Solution
+from gridfold.mapping.cost import Cost, Solution
 from gridfold.workload.shapes import Layer
 
 if TYPE_CHECKING:
     import numpy as np
     from numpy.typing import NDArray
+
+    from gridfold.mapping.problem import Goal
 
 FORMAT = 1
 
@@ -49,7 +51,7 @@ class Result:
 
     workload: str
     hw: Hardware
-    objective: Objective
+    goal: "Goal"
     layers: tuple[LayerResult, ...]
     notes: tuple[str, ...] = ()
     seed: int | None = None
@@ -88,7 +90,8 @@ class Result:
             "format": FORMAT,
             "workload": self.workload,
             "hw": {"name": self.hw.name} | msgspec.json.decode(msgspec.json.encode(self.hw)),
-            "objective": self.objective,
+            "objective": self.goal.objective,
+            "divisors_only": self.goal.divisors_only,
             "seed": self.seed,
             "notes": list(self.notes),
             "layers": [self._layer_json(row) for row in self.layers],
@@ -108,6 +111,7 @@ class Result:
             "count": row.layer.count,
             "mapping": row.solution.mapping.to_json(),
             "optimal": row.solution.optimal,
+            "gap": row.solution.gap,
             "solve_s": row.solution.solve_s,
             "utilization": self.layer_utilization(row),
             "predicted": row.solution.cost.to_json(),

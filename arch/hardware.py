@@ -12,24 +12,25 @@ import msgspec
 from gridfold.arch.modelled import PRESETS, Modelled
 from gridfold.arch.systolic import Systolic, systolic_preset
 from gridfold.workload.errors import InputError
+from gridfold.workload.files import read_text
 
 Hardware = Systolic | Modelled
 
 MAX_FILE_BYTES = 2**20
 
 
-def load_hardware(spec: str | Path, overrides: Mapping[str, Any] | None = None) -> Hardware:
+def load_hardware(spec: str | Path | Hardware, overrides: Mapping[str, Any] | None = None) -> Hardware:
     """The hardware that `spec` names, with `overrides` in place of its own keys.
 
     A dotted key reaches into a table or a level: `tensor_bits.c`, `sram.words`.
     """
     try:
-        keys = _keys(str(spec))
+        keys = msgspec.to_builtins(spec) if isinstance(spec, Hardware) else _keys(str(spec))
         for key, value in (overrides or {}).items():
             _override(keys, key, value)
         return hardware_from_keys(keys)
-    except (msgspec.ValidationError, tomllib.TOMLDecodeError, UnicodeDecodeError, OSError) as error:
-        raise InputError(f"hardware {spec}: {error}") from error
+    except (msgspec.ValidationError, tomllib.TOMLDecodeError, RecursionError) as error:
+        raise InputError(f"hardware {spec.name if isinstance(spec, Hardware) else spec}: {error}") from error
 
 
 def hardware_from_keys(keys: dict[str, Any]) -> Hardware:
@@ -62,9 +63,7 @@ def _keys(spec: str) -> dict[str, Any]:
         raise InputError(
             f"hardware {spec!r} is neither a preset (systolic-RxC, {', '.join(PRESETS)}) nor a file"
         )
-    if path.stat().st_size > MAX_FILE_BYTES:
-        raise InputError(f"hardware {spec}: the file is over the limit of {MAX_FILE_BYTES:,} bytes")
-    keys = tomllib.loads(path.read_text(encoding="utf-8-sig"))
+    keys = tomllib.loads(read_text(path, MAX_FILE_BYTES))
     return {"name": path.stem} | keys if "level" in keys else keys
 
 

@@ -11,8 +11,8 @@ Instances = Annotated[int, Meta(ge=1, le=2**24)]
 Bits = Annotated[int, Meta(ge=1, le=4096)]
 WordsPerCycle = Annotated[float, Meta(ge=1e-6, le=1e12)]
 
-# A mapping and a cost use these as keys beside the levels' names.
-RESERVED_NAMES = ("spatial", "reduction")
+# Mappings, costs and exports use these beside the levels' names.
+RESERVED_NAMES = ("spatial", "reduction", "mac")
 
 
 class Level(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True, omit_defaults=True):
@@ -73,7 +73,7 @@ class Modelled(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True, om
     level: Annotated[tuple[Level, ...], Meta(min_length=2, max_length=4)]
 
     def __post_init__(self) -> None:
-        names = [level.name for level in self.level]
+        names = [level.name.lower() for level in self.level]
         for name in names:
             if names.count(name) > 1 or name in RESERVED_NAMES:
                 raise ValueError(f"the level name {name!r} is taken")

@@ -10,6 +10,8 @@ if TYPE_CHECKING:
 
 Objective = Literal["edp", "energy", "cycles"]
 OBJECTIVES: tuple[Objective, ...] = ("edp", "energy", "cycles")
+# Seconds of search for one layer.
+DEFAULT_TIME_LIMIT = 30.0
 
 # level -> tensor -> "reads" | "fills" | "updates" -> elements
 Counts = dict[str, dict[str, dict[str, int]]]
@@ -42,12 +44,12 @@ def score(objective: Objective, energy: Any, cycles: Any) -> Any:
 class Solution:
     """If the search was stopped, the optimum may be lower than this by the fraction `gap` of its value.
 
-    `tree` is what a certificate needs, when it was asked for.
+    `gap` is None if there was no search. `tree` is what a certificate needs, when it was asked for.
     """
 
     mapping: Mapping
     cost: Cost
     optimal: bool
     solve_s: float
-    gap: float = 0.0
+    gap: float | None = None
     tree: "Tree | None" = field(default=None, repr=False, compare=False)

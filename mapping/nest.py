@@ -9,7 +9,7 @@ from msgspec import Meta, Struct
 
 from gridfold.arch.systolic import Dataflow
 from gridfold.workload.errors import InputError
-from gridfold.workload.shapes import MAX_EXTENT
+from gridfold.workload.shapes import MAX_EXTENT, Shape
 
 Tensor = Literal["a", "b", "c"]
 TENSORS: tuple[Tensor, ...] = ("a", "b", "c")
@@ -55,6 +55,11 @@ class Mapping(Struct, frozen=True, forbid_unknown_fields=True, omit_defaults=Tru
         if not isinstance(split, dict):
             raise InputError("mapping: loops.spatial must be an object of axis: split")
         return split
+
+    def divides(self, shape: Shape) -> bool:
+        """Whether a nest that covers `shape` does so with no short tile."""
+        loops = [loop for level in self.loops if level != "spatial" for loop in self.temporal(level)]
+        return prod(trips for _, trips in [*loops, *self.spatial.items()]) == shape.macs
 
 
 def reloading_loops(loops_above: Iterable[Loop], reuse_axes: Collection[str]) -> list[Loop]:

@@ -4,7 +4,7 @@ from msgspec import Struct
 
 from gridfold.arch.hardware import Hardware
 from gridfold.arch.modelled import Modelled
-from gridfold.arch.systolic import Dataflow
+from gridfold.arch.systolic import DATAFLOWS, Dataflow
 from gridfold.mapping.cost import OBJECTIVES, Cost, Objective
 from gridfold.mapping.nest import Mapping
 from gridfold.mapping.space import Space
@@ -20,18 +20,30 @@ class Goal(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     overlap: bool = True
     divisors_only: bool = False
 
+    def require_fit(self, hw: Hardware) -> None:
+        if self.objective not in OBJECTIVES:
+            raise InputError(f"the objective must be one of {', '.join(OBJECTIVES)}; got {self.objective!r}")
+        if self.dataflow not in (None, *DATAFLOWS):
+            raise InputError(f"the dataflow must be one of {', '.join(DATAFLOWS)}; got {self.dataflow!r}")
+        if isinstance(hw, Modelled) and (self.dataflow or not self.overlap):
+            raise InputError(f"dataflow and overlap apply to generated hardware; {hw.name} is model-only")
+        if not isinstance(hw, Modelled) and self.divisors_only:
+            raise InputError(f"divisors-only applies to model-only hardware; {hw.name} is generated")
+
+    def admits(self, shape: Shape, mapping: Mapping) -> bool:
+        return (
+            self.dataflow in (None, mapping.dataflow)
+            and self.overlap == (mapping.overlap is not False)
+            and (not self.divisors_only or mapping.divides(shape))
+        )
+
 
 def space_of(shape: Shape, hw: Hardware, goal: Goal) -> Space:
-    if goal.objective not in OBJECTIVES:
-        raise InputError(f"the objective must be one of {', '.join(OBJECTIVES)}; got {goal.objective!r}")
+    goal.require_fit(hw)
     if isinstance(hw, Modelled):
-        if goal.dataflow or not goal.overlap:
-            raise InputError(f"dataflow and overlap apply to generated hardware; {hw.name} is model-only")
         from gridfold.mapping.modelled.space import TileSpace
 
         return TileSpace(shape, hw, goal.objective, goal.divisors_only)
-    if goal.divisors_only:
-        raise InputError(f"divisors-only applies to model-only hardware; {hw.name} is generated")
     from gridfold.mapping.generated.space import BlockSpace
 
     return BlockSpace(shape, hw, goal.objective, goal.dataflow, goal.overlap)

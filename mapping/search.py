@@ -7,12 +7,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from gridfold.mapping.space import NO_CUT, TOLERANCE, Floats, Ints, Point, Space, Tree, split
+from gridfold.mapping.space import MAX_CUTS, NO_CUT, TOLERANCE, Floats, Ints, Point, Space, Tree, split
 
 # A numpy call costs about as much as a few hundred boxes do, so a round aims for at least this many.
 MIN_ROUND = 192
 MAX_ROUND = 4096
-MAX_CUTS = 3
 # A few boxes are followed down to points out of turn, so that a stopped search has a good mapping.
 BOXES_PER_DIVER = 32
 BOXES_PER_EARLY_POINT = 4096
@@ -65,7 +64,7 @@ class _OpenBoxes:
         self.rows = np.empty((0, 2 * dimensions + 2), np.int64)
         self.weights = np.empty((0, dimensions), np.float32)
 
-    def add(self, bounds: Floats, ranks: Floats, columns: Ints, weights: Floats) -> None:
+    def add(self, bounds: Floats, ranks: Floats, columns: Ints, weights: np.ndarray) -> None:
         slots = np.flatnonzero(self.bounds == math.inf)
         if len(slots) < len(bounds):
             size = len(self.bounds)
@@ -172,7 +171,7 @@ class _Search:
         divers = divers[ranks[divers].argsort()[:beam]] if len(divers) else ranks.argsort()[:beam]
         ranks[divers] = -math.inf
         columns = np.concatenate([lo, hi, [kept + first_number, depths]])
-        self.open.add(bounds, ranks, columns, (hi - lo) * 1.0 if weights is None else weights[:, kept])
+        self.open.add(bounds, ranks, columns, hi - lo if weights is None else weights[:, kept])
 
 
 def _choose_cuts(widths: Ints, weights: np.ndarray, count: int) -> Ints:

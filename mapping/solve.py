@@ -4,15 +4,14 @@ import time
 
 from gridfold.arch.hardware import Hardware
 from gridfold.arch.systolic import Dataflow
-from gridfold.mapping.cost import Objective, Solution
+from gridfold.mapping.cost import DEFAULT_TIME_LIMIT, Objective, Solution
 from gridfold.mapping.problem import Goal, evaluate, space_of
 from gridfold.mapping.search import search
 from gridfold.workload.errors import InputError
 from gridfold.workload.shapes import Shape
 
-__all__ = ["DEFAULT_TIME_LIMIT", "evaluate", "solve"]
+__all__ = ["evaluate", "solve"]
 
-DEFAULT_TIME_LIMIT = 30.0
 # Choosing among equally good mappings is worth about a second.
 MAX_BOXES_FOR_TIES = 300_000
 

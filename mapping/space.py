@@ -20,6 +20,8 @@ Point = tuple[int, ...]
 
 # Values closer than this, relative to their size, are a tie. It absorbs float64 rounding.
 TOLERANCE = 1e-12
+# A box is cut along up to this many dimensions at once.
+MAX_CUTS = 3
 NO_CUT = -1
 
 

@@ -88,13 +88,22 @@ def _loops(factors, level):
     return [(axis, trips[level]) for axis, (_, trips) in factors.items() if trips[level] > 1]
 
 
-def random_mapping(rng, shape, hw):
-    """It covers the layer, but may break the hardware's limits."""
+def random_mapping(rng, shape, hw, even=False):
+    """It covers the layer, but may break the hardware's limits. Small factors are likelier."""
+
+    def factor(length, most):
+        choices = [n for n in range(1, min(length, most) + 1) if length % n == 0 or not even]
+        return choices[int(len(choices) * rng.random() ** 2)]
+
     levels, factors, pes = len(hw.level), {}, hw.pes
     sizes = axes_of(shape).sizes
     for axis in rng.sample(sorted(sizes), len(sizes)):
-        factors[axis] = rng.choice(factorings(sizes[axis], levels, pes))
-        pes //= factors[axis][0]
+        split = factor(sizes[axis], pes)
+        length, trips = -(-sizes[axis] // split), []
+        for _ in range(levels - 1):
+            trips.insert(0, factor(length, length))
+            length = -(-length // trips[0])
+        factors[axis], pes = (split, [length, *trips]), pes // split
     orders = [rng.sample(loops, len(loops)) for loops in (_loops(factors, level) for level in range(levels))]
     return _build(hw, factors, orders, [rng.choice(keep_choices(level)) for level in hw.level[1:]])
 

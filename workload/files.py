@@ -7,11 +7,11 @@ from gridfold.workload.errors import InputError
 MAX_TEXT_BYTES = 16 * 2**20
 
 
-def read_text(path: Path) -> str:
+def read_text(path: Path, max_bytes: int = MAX_TEXT_BYTES) -> str:
     if not path.is_file():
         raise InputError(f"{path} is not a file")
-    if path.stat().st_size > MAX_TEXT_BYTES:
-        raise InputError(f"{path} is larger than the limit of {MAX_TEXT_BYTES // 2**20} MiB")
+    if path.stat().st_size > max_bytes:
+        raise InputError(f"{path} is larger than the limit of {max_bytes // 2**20} MiB")
     try:
         return path.read_text(encoding="utf-8-sig")
     except UnicodeDecodeError as error:

@@ -1,4 +1,4 @@
-"""From what the user names to a workload: a typed shape or a file, then selected and batched."""
+"""From what the user names to a workload: a shape, a built-in network or a file, selected and batched."""
 
 from collections.abc import Callable
 from dataclasses import replace
@@ -6,6 +6,8 @@ from fnmatch import fnmatchcase
 from pathlib import Path
 
 from gridfold.workload.errors import InputError
+from gridfold.workload.llm import DECODERS, DEFAULT_SEQ, Phase, decoder_workload
+from gridfold.workload.resnet import resnet50
 from gridfold.workload.scalesim import read_scalesim
 from gridfold.workload.shapes import Gemm, Layer, Shape, Workload
 from gridfold.workload.spec import parse_conv, parse_gemm
@@ -15,12 +17,35 @@ WorkloadSource = str | Path | Shape | Workload
 MAX_LAYERS = 10_000
 NAMES_IN_AN_ERROR = 20
 PARSERS: dict[str, Callable[[str], Shape]] = {"gemm": parse_gemm, "conv": parse_conv}
+NETWORKS: dict[str, Callable[[], Workload]] = {"resnet50": resnet50}
 READERS: dict[str, Callable[[Path], Workload]] = dict.fromkeys((".csv", ".tsv"), read_scalesim)
 
 
-def load_workload(source: WorkloadSource, *, layers: str | None = None, batch: int | None = None) -> Workload:
-    """`layers` is a glob on layer names. `batch` sets a convolution's n and multiplies a GEMM's M."""
-    workload = _read(source)
+def load_workload(
+    source: WorkloadSource,
+    *,
+    layers: str | None = None,
+    batch: int | None = None,
+    seq: int | None = None,
+    phase: Phase | None = None,
+) -> Workload:
+    """`layers` is a glob on layer names. `batch` sets a convolution's n and multiplies a GEMM's M.
+
+    `seq` and `phase` size a language model.
+    """
+    if batch is not None and batch < 1:
+        raise InputError(f"the batch must be at least 1; got {batch}")
+    if isinstance(source, str) and (name := source.lower()) in DECODERS:
+        workload = decoder_workload(
+            name, DECODERS[name], DEFAULT_SEQ if seq is None else seq, phase or "prefill", batch or 1
+        )
+        batch = None
+    else:
+        workload = _read(source)
+        if seq is not None or phase is not None:
+            raise InputError(
+                f"seq and phase apply to language models ({', '.join(DECODERS)}), not to {workload.name}"
+            )
     chosen = [layer for layer in workload.layers if layers is None or _matches(layer.name, layers)]
     if not chosen:
         names = [layer.name for layer in workload.layers]
@@ -29,8 +54,6 @@ def load_workload(source: WorkloadSource, *, layers: str | None = None, batch: i
     if len(chosen) > MAX_LAYERS:
         raise InputError(f"{workload.name} has {len(chosen):,} layers; the limit is {MAX_LAYERS:,}")
     if batch is not None:
-        if batch < 1:
-            raise InputError(f"the batch must be at least 1; got {batch}")
         chosen = [replace(layer, shape=_batched(layer.shape, batch)) for layer in chosen]
     return replace(workload, layers=tuple(chosen))
 
@@ -40,14 +63,16 @@ def _read(source: WorkloadSource) -> Workload:
         return source
     if isinstance(source, Shape):
         return Workload(str(source), (Layer(type(source).__name__.lower(), source),))
+    if isinstance(source, str) and (build := NETWORKS.get(source.lower())):
+        return build()
     kind, colon, sizes = str(source).partition(":")
     if colon and (parse := PARSERS.get(kind.lower())):
         return _read(parse(sizes))
     if read := READERS.get(Path(source).suffix.lower()):
         return read(Path(source))
     raise InputError(
-        f"unknown workload {str(source)!r}: give gemm:MxNxK, conv:c=..,h=..,w=..,k=..,r=..,s=.. "
-        f"or a file ending in {' or '.join(READERS)}"
+        f"unknown workload {str(source)!r}: give gemm:MxNxK, conv:c=..,h=..,w=..,k=..,r=..,s=.., "
+        f"a built-in network ({', '.join([*NETWORKS, *DECODERS])}) or a file ending in {' or '.join(READERS)}"
     )
 
 

@@ -63,7 +63,9 @@ def cases_of(hw: Modelled) -> Cases:
     prices, rebates = _prices(hw, keeps, reads, writes)
     return Cases(
         by_case(keeps, keep_of),
-        *(by_case(table, order_of) for table in (walk, single, anchor)),
+        by_case(walk, order_of),
+        by_case(single, order_of),
+        by_case(anchor, order_of),
         by_case(prices, keep_of),
         by_case(rebates, keep_of),
         private_rows,

@@ -31,7 +31,7 @@ class Narrower:
             if (limit := getattr(hw.spatial_limits, kind))
         ]
         bits = [[[hw.element_bits(level, tensor)] for tensor in REUSED] for level in hw.level[1:]]
-        self.bits = grid.cases.keep[1:] * np.array(bits, float)
+        self.bits: Floats = np.where(grid.cases.keep[1:], np.array(bits, float), 0.0)
         self.room = np.array([[[(level.words or 0) * level.word_bits * SLACK]] for level in hw.level[1:]])
 
     def narrow(self, boxes: Boxes) -> Flags:
@@ -52,7 +52,7 @@ class Narrower:
         self._fit_outer_tiles(boxes)
         if self.divisors:
             self.divisors.round_down(hi)
-        empty = (lo > hi).any(axis=(0, 1))
+        empty = np.logical_or.reduce(lo > hi, axis=(0, 1))
         np.maximum(hi, lo, out=hi)
         if grid.has_products:
             np.minimum(class_hi, grid.by_class(hi), out=class_hi)

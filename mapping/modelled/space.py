@@ -15,7 +15,7 @@ from gridfold.mapping.modelled.model import cost_of
 from gridfold.mapping.modelled.narrowing import Narrower
 from gridfold.mapping.modelled.steering import weights
 from gridfold.mapping.modelled.tiling import Tiling, ceil_div
-from gridfold.mapping.nest import Loop, Mapping
+from gridfold.mapping.nest import Loop, Mapping, Tensor
 from gridfold.mapping.space import TOLERANCE, Bounds, Ints, Point, Space
 from gridfold.workload.shapes import Shape
 
@@ -24,7 +24,7 @@ class TileSpace(Space):
     """A point is a case, then each axis's extent at each tier, as `Grid` lays them out."""
 
     def __init__(self, shape: Shape, hw: Modelled, objective: Objective, divisors_only: bool) -> None:
-        self.hw, self.axes, self.divisors_only = hw, axes_of(shape), divisors_only
+        self.shape, self.hw, self.axes, self.divisors_only = shape, hw, axes_of(shape), divisors_only
         self.grid = Grid(self.axes, hw)
         self.narrower = Narrower(self.grid, divisors_only)
         self.objective: Objective = objective
@@ -51,11 +51,11 @@ class TileSpace(Space):
         return Bounds(values, weights(least, self.objective, breaking_ties=self.ceiling is not None))
 
     def exact(self, point: Point, cutoff: float) -> float:
-        tiling = Tiling(self.axes, self.hw, self.mapping(point))
-        uneven = any(
-            tiling.turns[0][axis] * tiling.split[axis] != size for axis, size in self.axes.sizes.items()
-        )
-        if tiling.violation() or (self.divisors_only and uneven):
+        mapping = self.mapping(point)
+        if self.divisors_only and not mapping.divides(self.shape):
+            return math.inf
+        tiling = Tiling(self.axes, self.hw, mapping)
+        if tiling.violation():
             return math.inf
         cost = cost_of(tiling)
         if self.ceiling and score(self.ceiling[0], cost.energy_pj, cost.cycles) > self.ceiling[1]:
@@ -77,7 +77,7 @@ class TileSpace(Space):
             rank = {GROUPS: -1} | dict.fromkeys(walks[index : index + 1], 1)
             order = sorted(sizes, key=lambda axis, rank=rank: rank.get(self.axes.classes[axis], 0))
             loops.append((hw.level[index].name, [(axis, trips[axis]) for axis in order]))
-        keep = {
+        keep: dict[str, list[Tensor]] = {
             level.name: sorted(tensor for tensor, kept in zip(REUSED, row, strict=True) if kept)
             for level, row in zip(hw.level[1:], cases.keep[1:, :, case], strict=True)
         }

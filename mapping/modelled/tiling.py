@@ -1,5 +1,6 @@
 """A mapping laid over a layer and model-only hardware: its tiles, and whether they are legal."""
 
+from collections.abc import Sequence
 from math import prod
 
 from gridfold.arch.modelled import Modelled
@@ -23,7 +24,8 @@ class Tiling:
         self.axes, self.hw, self.shared_levels = axes, hw, hw.shared_levels
         self.asked_split = dict.fromkeys(axes.sizes, 1) | mapping.spatial
         self.split = {axis: min(self.asked_split[axis], size) for axis, size in axes.sizes.items()}
-        self.keep = [TENSORS, *(tuple(mapping.keep.get(level.name, ())) for level in hw.level[1:]), TENSORS]
+        kept = [sorted(set(mapping.keep.get(level.name, ()))) for level in hw.level[1:]]
+        self.keep: list[Sequence[Tensor]] = [TENSORS, *kept, TENSORS]
         self.length = {axis: ceil_div(size, self.split[axis]) for axis, size in axes.sizes.items()}
         self.loops: list[list[Loop]] = []
         self.turns = [dict.fromkeys(axes.sizes, 1)]
@@ -90,12 +92,12 @@ class Tiling:
             sum(count for _, count in self.pieces(axis, turns, per_pe)) for axis, turns in stay.items()
         )
 
-    def bits_held(self, level: int) -> dict[Tensor, int]:
+    def words_held(self, level: int) -> int:
         extents, storage = self.extents(level), self.hw.level[level]
-        return {
-            tensor: self.axes.tile_elements(tensor, extents) * self.hw.element_bits(storage, tensor)
-            for tensor in self.keep[level]
-        }
+        bits = sum(
+            self.axes.tile_elements(t, extents) * self.hw.element_bits(storage, t) for t in self.keep[level]
+        )
+        return ceil_div(bits, storage.word_bits)
 
     def violation(self) -> str | None:
         """The first limit of the hardware that the mapping breaks, and by how much."""
@@ -114,12 +116,9 @@ class Tiling:
                 return f"{level.name} may not keep {min(barred)}"
             if missing := set(level.must_keep) - set(self.keep[index]):
                 return f"{level.name} must keep {min(missing)}"
-            if level.words is None:
-                continue
-            held = self.bits_held(index)
-            if (words := ceil_div(sum(held.values()), level.word_bits)) > level.words:
+            if level.words and (words := self.words_held(index)) > level.words:
                 return (
-                    f"{level.name} needs {words:,} words to keep {', '.join(held)}, "
+                    f"{level.name} needs {words:,} words to keep {', '.join(self.keep[index])}, "
                     f"{words - level.words:,} more than its {level.words:,}"
                 )
         return None
