@@ -1,24 +1,41 @@
-"""IEEE 754 binary32 arithmetic: round to nearest even, with subnormals, infinities and NaN."""
+"""IEEE 754 binary32 arithmetic: round to nearest even, with subnormals, infinities and NaN.
 
-from typing import Any
+Both operators end in `_round`. On the way there a number is a significand and a `scale`: what the
+exponent field would be, less one, if the significand's top bit were set.
 
-from amaranth import Cat, Const, Module, Mux, Signal, Value, signed
+An array simulates thousands of these every cycle, so they are written for Verilator as well. It
+skips the arm of a `Mux` that is not taken, unless another expression shares it, so rare cases sit in
+arms of their own. Choices that follow the data are `smaller`, `larger` or a `Mux` with a zero arm,
+which compile without a branch.
+"""
+
+from amaranth import Cat, Const, Module, Mux, Signal, Value
 from amaranth.lib import wiring
 from amaranth.lib.wiring import In, Out
 
-from gridfold.rtl.parts import delay, register, smaller, wire
+from gridfold.rtl.parts import delay, larger, register, smaller, wire
 
 FRACTION = 23
 BIAS = 127
 TOP_EXPONENT = 255
 INFINITY = TOP_EXPONENT << FRACTION
 QUIET_NAN = INFINITY | 1 << (FRACTION - 1)
+FP16_FRACTION = 10
+FP16_BIAS = 15
 # Guard, round and sticky: enough for a sum to round as if it were exact.
 EXTRA_BITS = 3
+SCALE_BITS = 9
+# Scales above any finite product's, which overflow however far they are normalized.
+INFINITE_SCALE = 2**SCALE_BITS - 2
+NAN_SCALE = 2**SCALE_BITS - 1
 
 
 class FloatMultiplier(wiring.Component):
-    """`a` × `b`, or -0.0 without `valid`. Latency: `FLOAT_MULTIPLY`, and 1 to `gated`. One result a cycle."""
+    """`a` × `b`, or -0.0 without `valid`. Latency: `FLOAT_MULTIPLY`, and 1 to `gated`. One result a cycle.
+
+    `operands` are the registers that the significands are multiplied from. They hold still without
+    `valid`, and when `a` or `b` is zero, which `gated` reports.
+    """
 
     valid: Signal
     a: Signal
@@ -32,28 +49,26 @@ class FloatMultiplier(wiring.Component):
 
     def elaborate(self, platform: object) -> Module:
         m = Module()
-        a, b = self.a, self.b
+        a, b, (a_held, b_held) = self.a, self.b, self.operands
         has_zero = wire(m, (a[:31] == 0) | (b[:31] == 0), "has_zero")
         live = wire(m, self.valid & ~has_zero, "live")
         m.d.comb += self.gated.eq(register(m, self.valid & has_zero, "was_gated"))
-        a_held, b_held = self.operands
         m.d.sync += a_held.eq(Mux(live, _significand(a), a_held))
         m.d.sync += b_held.eq(Mux(live, _significand(b), b_held))
         exact = register(m, a_held * b_held, "exact")
 
-        special = self.valid & (_is_special(a) | _is_special(b))
-        nan = has_zero | _is_nan(a) | _is_nan(b)
-        sign = ~self.valid | (a[31] ^ b[31])
-        exponent = wire(m, Mux(live, _exponent(a) + _exponent(b) - BIAS, 0), "scale", signed(10))
-        exponent, sign, special, nan, live = (
-            delay(m, value, 2, f"tag{i}") for i, value in enumerate((exponent, sign, special, nan, live))
-        )
-        tiny = exponent < 0
-        denormalized = _shift_right_sticky(m, exact, (-exponent)[:8])
-        significand = Mux(live, Mux(tiny, denormalized, exact), 0)
-        zeros = _leading_zeros(exact[FRACTION:])
-        result = _round(m, sign, Mux(tiny, 0, exponent[:9]), significand, zeros, special, nan)
-        m.d.comb += self.product.eq(result)
+        special = Mux(self.valid, Mux(has_zero | _is_nan(a) | _is_nan(b), NAN_SCALE, INFINITE_SCALE), 0)
+        finite = Mux(live, (_exponent(a) + _exponent(b) - BIAS)[: SCALE_BITS + 1], 0)
+        scale = delay(m, Mux(_is_special(a) | _is_special(b), special, finite), 2, "scale")
+        sign = delay(m, ~self.valid | (a ^ b)[31], 2, "sign")
+
+        # A negative scale is made up for by shifting the product down, to where subnormals lie.
+        negative = scale >= 2**SCALE_BITS
+        fresh = Mux(delay(m, live, 2, "live"), exact, 0)
+        significand = Mux(negative, _shift_down(exact, (-scale)[: BIAS.bit_length()]), fresh)
+        # Only two subnormals leave the upper half empty, and their scale of 0 stops any normalizing.
+        zeros = _leading_zeros(m, exact[FRACTION:], usual=2)
+        m.d.comb += self.product.eq(_round(m, sign, Mux(negative, 0, scale[:SCALE_BITS]), significand, zeros))
         return m
 
 
@@ -70,78 +85,96 @@ class FloatAdder(wiring.Component):
     def elaborate(self, platform: object) -> Module:
         m = Module()
         a, b = self.a, self.b
-        # Of equal magnitudes the positive leads, so that the sum always has the leader's sign.
-        swap = Cat(~a[31], a[:31]) < Cat(~b[31], b[:31])
-        large, small = wire(m, Mux(swap, b, a), "large"), wire(m, Mux(swap, a, b), "small")
-        distance = (_exponent(large) - _exponent(small))[:8]
-        aligned = _shift_right_sticky(m, _significand(small).shift_left(EXTRA_BITS), distance)
-        aligned, subtract = register(m, aligned, "aligned"), register(m, a[31] ^ b[31], "subtract")
-        large = register(m, large, "leader")
+        # Ranked by magnitude and then positive first, the leader has the sum's sign even if that is 0.
+        leader = wire(m, larger(Cat(~a[31], a[:31]), Cat(~b[31], b[:31])), "leader")
+        small = wire(m, smaller(a[:31], b[:31]), "small")
+        distance = wire(m, smaller((_exponent(leader[1:]) - _exponent(small))[:8], 31), "distance", 5)
+        aligned = register(m, _shift_down(_significand(small).shift_left(EXTRA_BITS), distance), "aligned")
+        subtract = register(m, (a ^ b)[31], "subtract")
+        leader = register(m, leader, "leader_held")
 
+        sign, large = ~leader[0], leader[1:]
         base = _significand(large).shift_left(EXTRA_BITS)
-        total = wire(m, Mux(subtract, base - aligned, base + aligned), "total", len(base) + 1)
-        nan = _is_nan(large) | (total == 0)
-        result = _round(m, large[31], _exponent(large), total, _leading_zeros(total), _is_special(large), nan)
-        m.d.comb += self.sum.eq(result)
+        width = len(base) + 1
+        total = wire(m, base + (aligned ^ subtract.replicate(width)) + subtract, "total", width)
+        special = Mux(_is_nan(large) | (total == 0), NAN_SCALE, INFINITE_SCALE)
+        scale = Mux(_is_special(large), special, _exponent(large))
+        m.d.comb += self.sum.eq(_round(m, sign, scale, total, _leading_zeros(m, total, usual=8)))
         return m
 
 
 def widen_bf16(m: Module, half: Value) -> Value:
-    return Cat(Const(0, 16), half[:16])
+    return wire(m, Cat(Const(0, 16), half[:16]), "widened")
 
 
 def widen_fp16(m: Module, half: Value) -> Value:
-    fraction, exponent = half[:10], half[10:15]
-    zeros = wire(m, _leading_zeros(fraction), "fp16_zeros", 4)
-    subnormal = Mux(fraction == 0, 0, Cat(Const(0, 1), (fraction << zeros)[:9], (BIAS - 15 - zeros)[:8]))
-    normal = Cat(fraction, Mux(exponent.all(), TOP_EXPONENT, exponent + (BIAS - 15))[:8])
-    return wire(m, Cat(Const(0, FRACTION - 10), Mux(exponent == 0, subnormal, normal), half[15]), "widened")
+    """Exact: fp16's subnormals are normal in FP32."""
+    fraction, exponent, rebias = half[:FP16_FRACTION], half[FP16_FRACTION:15], BIAS - FP16_BIAS
+    zeros = wire(m, _leading_zeros(m, fraction, usual=4), "fp16_zeros", 4)
+    subnormal = Cat(Const(0, 1), (fraction << zeros)[: FP16_FRACTION - 1], (rebias - zeros)[:8])
+    normal = Cat(fraction, Mux(exponent.all(), TOP_EXPONENT, exponent + rebias)[:8])
+    magnitude = Mux(exponent == 0, Mux(fraction == 0, 0, subnormal), normal)
+    return wire(m, Cat(Const(0, FRACTION - FP16_FRACTION), magnitude, half[15]), "widened")
 
 
 def float_maximum(m: Module, a: Value, b: Value) -> Value:
     """IEEE 754-2019 `maximum`: NaN if either is, and +0 over -0."""
+    # Floats rank as their bits do, but backwards once either is negative.
     b_wins = (a.as_unsigned() < b.as_unsigned()) ^ (a[31] | b[31])
     return wire(m, Mux(_is_nan(a) | _is_nan(b), QUIET_NAN, Mux(b_wins, b, a)), "maximum", 32)
 
 
+def _exponent(x: Value) -> Value:
+    return x[FRACTION:31]
+
+
+def _significand(x: Value) -> Value:
+    """A subnormal's is doubled, since its exponent field is one less than its digits weigh."""
+    return Mux(_exponent(x) == 0, Cat(0, x[:FRACTION]), Cat(x[:FRACTION], 1))
+
+
 def _is_special(x: Value) -> Value:
-    return x[FRACTION:31] == TOP_EXPONENT
+    return _exponent(x) == TOP_EXPONENT
 
 
 def _is_nan(x: Value) -> Value:
     return x[:31] > INFINITY
 
 
-def _significand(x: Value) -> Value:
-    return Cat(x[:FRACTION], x[FRACTION:31] != 0)
+def _leading_zeros(m: Module, value: Value, *, usual: int) -> Value:
+    """For 0, enough to use up any finite sum's scale.
+
+    The top `usual` bits simulate as one table, and the rest as a chain of branches.
+    """
+    top, few = value[-usual:], Signal(range(usual), name="few_zeros")
+    with m.Switch(top):
+        for count in range(usual):
+            with m.Case(("0" * count + "1").ljust(usual, "-")):
+                m.d.comb += few.eq(count)
+    many: Value = Const(TOP_EXPONENT)
+    for count in reversed(range(usual, len(value))):
+        many = Mux(value[-1 - count], count, many)
+    return Mux(top != 0, few, many)
 
 
-def _exponent(x: Value) -> Value:
-    return x[FRACTION:31] | (x[FRACTION:31] == 0)
+def _shift_down(value: Value, distance: Value) -> Value:
+    """The lowest bit is sticky: it is also set if any set bit is shifted out."""
+    kept = (Const(-1, len(value)) << distance)[: len(value)]
+    return (value >> distance) | ((value & ~kept) != 0)
 
 
-def _leading_zeros(value: Value) -> Value:
-    count: Value = Const(TOP_EXPONENT)
-    for index in range(len(value)):
-        count = Mux(value[index], len(value) - 1 - index, count)
-    return count
-
-
-def _shift_right_sticky(m: Module, value: Value, distance: Value) -> Value:
-    amount = wire(m, smaller(distance, 31), "amount", 5)
-    lost = value & ~(Const(-1, len(value)) << amount)[: len(value)]
-    return (value >> amount) | (lost != 0)
-
-
-def _round(m: Module, *fields: Any) -> Value:
-    sign, exponent, significand, zeros, special, nan = (
-        register(m, value, f"unrounded{i}") for i, value in enumerate(fields)
-    )
+def _round(m: Module, sign: Value, scale: Value, significand: Value, zeros: Value) -> Value:
+    """The nearest float, two cycles later, to a significand that has `zeros` leading zeros."""
+    sign, scale = register(m, sign, "raw_sign"), register(m, scale, "raw_scale")
+    significand, zeros = register(m, significand, "raw_significand"), register(m, zeros, "raw_zeros")
     width = len(significand)
     spare = width - FRACTION - 1
-    shift = wire(m, smaller(zeros, exponent), "shift", 8)
-    normalized = wire(m, significand << shift[:5], "normalized", width)
-    rounded = (normalized + normalized[spare] + ((1 << spare - 1) - 1))[spare:]
-    magnitude = wire(m, (exponent - shift)[:9].shift_left(FRACTION) + rounded, "magnitude")
-    finite = Mux(magnitude >= INFINITY, INFINITY, magnitude)
-    return register(m, Cat(Mux(special, Mux(nan, QUIET_NAN, INFINITY), finite)[:31], sign), "result")
+    # Normalizing stops at scale 0, which leaves a subnormal.
+    shift = wire(m, smaller(zeros, scale), "shift", 8)
+    normalized = (significand << shift[:5])[:width]
+    # The leading one, and any carry from rounding, add themselves to the exponent field.
+    unrounded = wire(m, (scale - shift)[:SCALE_BITS].shift_left(width - 1) + normalized, "unrounded")
+    # Just under half a unit, and one more if the last bit kept is odd: ties go to even.
+    magnitude = wire(m, (unrounded + unrounded[spare] + (2 ** (spare - 1) - 1))[spare:], "magnitude")
+    overflowed = Mux(scale == NAN_SCALE, QUIET_NAN, INFINITY)
+    return register(m, Cat(Mux(magnitude >= INFINITY, overflowed, magnitude[:31]), sign), "result")

@@ -206,7 +206,7 @@ def test_the_one_multiplier_reads_registers_that_hold_still_when_gated():
         assert loaded == [0xC0_0000, 0xA0_0000]
         for still in [(1, 0.0, 7), (1, 7, -0.0), (1, -0.0, np.inf), (1, np.nan, 0.0), (0, 7, 7)]:
             assert await operands_after(*still) == loaded
-        assert await operands_after(1, 7, 1e-45) == [0xE0_0000, 1]
+        assert await operands_after(1, 7, -1) == [0xE0_0000, 0x80_0000]
 
     simulator = Simulator(multiplier)
     simulator.add_clock(1e-8)
