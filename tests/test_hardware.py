@@ -95,9 +95,9 @@ def test_a_reduction_far_larger_than_the_chip_reaches_the_edge_of_int32(small, d
     assert output.tolist() == [[128 * 128 * shape.k, -128 * 127 * shape.k]] * 2
 
 
-@pytest.mark.parametrize(("shape", "cause"), [(Gemm(64, 64, 1), "store"), (Gemm(1, 1, 4096), "load")])
+@pytest.mark.parametrize(("shape", "cause"), [(Gemm(64, 64, 1), "store"), (Gemm(16, 16, 2048), "load")])
 def test_stalls_name_their_cause(shape, cause):
-    hw = load_hardware("systolic-4x4", {**SMALL, "memory_latency": 56})
+    hw = load_hardware("systolic-16x16")
     with Simulator(hw) as device:
         _, measured = run_solved(Driver(device, hw), shape, random_operands(random.Random(0), shape))
     assert max(measured.stalls, key=measured.stalls.get) == cause
