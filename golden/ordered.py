@@ -24,7 +24,8 @@ BLOCK_OUTPUTS = 2**16
 BLOCK_COLUMNS = 2**12
 # Bounds the elements of each operand that are gathered for those outputs.
 BLOCK_OPERANDS = 2**23
-UNIT_ROUNDOFF = 2.0**-24
+# FP32's, and a little more, which covers the float64 arithmetic that the bounds are found in.
+UNIT_ROUNDOFF = 2.0**-24 * (1 + 2.0**-20)
 FP32 = np.finfo(np.float32)
 
 
@@ -60,7 +61,8 @@ def ordered_sums(shape: Shape, a: NDArray[Any], b: NDArray[Any], order: Order) -
 
 def _sum_block(block: _Block, passes: Order) -> Floats:
     left, right = block.left[..., :, None], block.right[..., None, :]
-    total, *scratch = np.empty((4, *np.broadcast_shapes(left.shape[1:], right.shape[1:])), np.float32)
+    size = np.broadcast_shapes(left.shape[1:], right.shape[1:])
+    total, products, chain_sums, pass_sums = (np.empty(size, np.float32) for _ in range(4))
 
     def multiply(index: int, out: Floats) -> None:
         np.multiply(left[index], right[index], out=out)
@@ -74,9 +76,9 @@ def _sum_block(block: _Block, passes: Order) -> Floats:
 
         return add_up
 
-    add_chain = adding(multiply, scratch[0])
-    add_pass = adding(add_chain, scratch[1])
-    adding(add_pass, scratch[2])(passes, total)
+    add_chain = adding(multiply, products)
+    add_pass = adding(add_chain, chain_sums)
+    adding(add_pass, pass_sums)(passes, total)
     return total
 
 
@@ -99,14 +101,16 @@ def _is_possible(left: NDArray[np.float64], right: NDArray[np.float64], got: NDA
     depth = left.shape[-1]
     finite_left, finite_right = (np.where(np.isfinite(x), x, 0) for x in (left, right))
     exact, mass = finite_left @ finite_right, abs(finite_left) @ abs(finite_right)
-    # A term passes through at most `depth` roundings (Higham, Accuracy and Stability, section 3.1).
-    # The further 2**-20 of each covers float64's own. Sums never underflow, but each product may.
-    growth = np.expm1(depth * UNIT_ROUNDOFF * (1 + 2.0**-20))
-    slack = growth * mass + (1 + growth) * depth * float(FP32.smallest_subnormal) / 2
-    # No partial sum is above all the positive terms together, or below all the negative ones.
-    may_rise, may_fall = ((mass + way * exact) / 2 + slack > float(FP32.max) for way in (1, -1))
+    # Sums never underflow, but each product may.
+    underflow = depth * float(FP32.smallest_subnormal) / 2
+    # Rounding is monotonic, so no partial sum passes that of all the terms of its own sign,
+    # and each of those meets at most `depth` roundings.
+    growth = np.exp(depth * UNIT_ROUNDOFF)
+    highest, lowest = (way * ((mass + way * exact) / 2 + underflow) * growth for way in (1, -1))
+    # Each product is rounded once, and so is each partial sum.
+    slack = UNIT_ROUNDOFF * (mass + (depth - 1) * np.maximum(highest, -lowest)) + underflow
+    may_rise, may_fall = highest + slack > float(FP32.max), lowest - slack < -float(FP32.max)
 
-    # The sum of the products that are not finite, if there are any. Signs alone decide it.
     forced = np.zeros_like(exact)
     if not (np.isfinite(left).all() and np.isfinite(right).all()):
         forced = _sum_of_non_finite(left, right)
@@ -119,6 +123,7 @@ def _is_possible(left: NDArray[np.float64], right: NDArray[np.float64], got: NDA
 
 
 def _sum_of_non_finite(left: NDArray[np.float64], right: NDArray[np.float64]) -> NDArray[np.float64]:
+    """The sum of the products that are infinite or NaN, which is 0 where there are none."""
     # einsum multiplies every pair, whereas a BLAS may skip a zero and lose 0 × Inf.
     total = np.einsum("gik,gkj->gij", left, right)
     # Products of FP32 values are far too small to overflow float64.
