@@ -25,6 +25,9 @@ FP16_BIAS = 15
 # Guard, round and sticky: enough for a sum to round as if it were exact.
 EXTRA_BITS = 3
 SCALE_BITS = 9
+# Synthesis drops the unused bits of a scale that is held this wide. Verilator would hold a narrower
+# one in 16 bits, and x86 decodes 16-bit constants so slowly that it costs up to a fifth of the time.
+WORD = 32
 # Scales above any finite product's, which overflow however far they are normalized.
 INFINITE_SCALE = 2**SCALE_BITS - 2
 NAN_SCALE = 2**SCALE_BITS - 1
@@ -59,16 +62,17 @@ class FloatMultiplier(wiring.Component):
 
         special = Mux(self.valid, Mux(has_zero | _is_nan(a) | _is_nan(b), NAN_SCALE, INFINITE_SCALE), 0)
         finite = Mux(live, (_exponent(a) + _exponent(b) - BIAS)[: SCALE_BITS + 1], 0)
-        scale = delay(m, Mux(_is_special(a) | _is_special(b), special, finite), 2, "scale")
+        scale = wire(m, Mux(_is_special(a) | _is_special(b), special, finite), "scale", WORD)
+        scale = delay(m, scale, 2, "scale")
         sign = delay(m, ~self.valid | (a ^ b)[31], 2, "sign")
 
         # A negative scale is made up for by shifting the product down, to where subnormals lie.
-        negative = scale >= 2**SCALE_BITS
+        not_negative = scale < 2**SCALE_BITS
         fresh = Mux(delay(m, live, 2, "live"), exact, 0)
-        significand = Mux(negative, _shift_down(exact, (-scale)[: BIAS.bit_length()]), fresh)
+        significand = Mux(not_negative, fresh, _shift_down(exact, (-scale)[: BIAS.bit_length()]))
         # Only two subnormals leave the upper half empty, and their scale of 0 stops any normalizing.
         zeros = _leading_zeros(m, exact[FRACTION:], usual=2)
-        m.d.comb += self.product.eq(_round(m, sign, Mux(negative, 0, scale[:SCALE_BITS]), significand, zeros))
+        m.d.comb += self.product.eq(_round(m, sign, Mux(not_negative, scale, 0), significand, zeros))
         return m
 
 
@@ -88,7 +92,8 @@ class FloatAdder(wiring.Component):
         # Ranked by magnitude and then positive first, the leader has the sum's sign even if that is 0.
         leader = wire(m, larger(Cat(~a[31], a[:31]), Cat(~b[31], b[:31])), "leader")
         small = wire(m, smaller(a[:31], b[:31]), "small")
-        distance = wire(m, smaller((_exponent(leader[1:]) - _exponent(small))[:8], 31), "distance", 5)
+        gap = wire(m, _exponent(leader[1:]), "leading_exponent", WORD) - _exponent(small)
+        distance = wire(m, smaller(gap[:WORD], 31), "distance", 5)
         aligned = register(m, _shift_down(_significand(small).shift_left(EXTRA_BITS), distance), "aligned")
         subtract = register(m, (a ^ b)[31], "subtract")
         leader = register(m, leader, "leader_held")
@@ -98,7 +103,7 @@ class FloatAdder(wiring.Component):
         width = len(base) + 1
         total = wire(m, base + (aligned ^ subtract.replicate(width)) + subtract, "total", width)
         special = Mux(_is_nan(large) | (total == 0), NAN_SCALE, INFINITE_SCALE)
-        scale = Mux(_is_special(large), special, _exponent(large))
+        scale = wire(m, Mux(_is_special(large), special, _exponent(large)), "scale", WORD)
         m.d.comb += self.sum.eq(_round(m, sign, scale, total, _leading_zeros(m, total, usual=8)))
         return m
 
@@ -165,16 +170,17 @@ def _shift_down(value: Value, distance: Value) -> Value:
 
 def _round(m: Module, sign: Value, scale: Value, significand: Value, zeros: Value) -> Value:
     """The nearest float, two cycles later, to a significand that has `zeros` leading zeros."""
-    sign, scale = register(m, sign, "raw_sign"), register(m, scale, "raw_scale")
-    significand, zeros = register(m, significand, "raw_significand"), register(m, zeros, "raw_zeros")
+    # Normalizing stops at scale 0, which leaves a subnormal.
+    shift = register(m, smaller(zeros, scale), "shift", shape=8)
+    sign, scale = register(m, sign, "raw_sign"), register(m, scale, "raw_scale", shape=WORD)
+    significand = register(m, significand, "raw_significand")
     width = len(significand)
     spare = width - FRACTION - 1
-    # Normalizing stops at scale 0, which leaves a subnormal.
-    shift = wire(m, smaller(zeros, scale), "shift", 8)
     normalized = (significand << shift[:5])[:width]
+    exponent = wire(m, scale - shift, "exponent", WORD)
     # The leading one, and any carry from rounding, add themselves to the exponent field.
-    unrounded = wire(m, (scale - shift)[:SCALE_BITS].shift_left(width - 1) + normalized, "unrounded")
+    unrounded = wire(m, exponent[:8].shift_left(width - 1) + normalized, "unrounded")
     # Just under half a unit, and one more if the last bit kept is odd: ties go to even.
-    magnitude = wire(m, (unrounded + unrounded[spare] + (2 ** (spare - 1) - 1))[spare:], "magnitude")
+    rounded = (unrounded + (unrounded[spare] + (2 ** (spare - 1) - 1)))[spare : spare + 31]
     overflowed = Mux(scale == NAN_SCALE, QUIET_NAN, INFINITY)
-    return register(m, Cat(Mux(magnitude >= INFINITY, overflowed, magnitude[:31]), sign), "result")
+    return register(m, Cat(Mux(exponent < TOP_EXPONENT - 1, rounded, overflowed), sign), "result")
