@@ -1,5 +1,7 @@
 """The `gridfold` program: runs a command, and turns its failures into messages and exit statuses."""
 
+import atexit
+import gc
 import io
 import logging
 import os
@@ -24,6 +26,8 @@ _HANDLER = _StandardError()
 
 
 def main(argv: Sequence[str] | None = None) -> int:
+    if argv is None:
+        _start_quickly()
     arguments = list(sys.argv[1:] if argv is None else argv)
     logging.getLogger("gridfold").addHandler(_HANDLER)
     logging.getLogger("gridfold").setLevel(logging.INFO)
@@ -53,6 +57,14 @@ def main(argv: Sequence[str] | None = None) -> int:
     if "--json" in arguments:  # Not from the parsed arguments, since parsing may be what failed.
         print_json({"error": message, "exit_status": status})
     return status
+
+
+def _start_quickly() -> None:
+    """Settings for a whole process, where a small `map` is mostly imports and teardown."""
+    # Idle BLAS threads would spin for a tenth of a second after numpy loads.
+    os.environ.setdefault("OPENBLAS_THREAD_TIMEOUT", "4")
+    gc.set_threshold(100_000)
+    atexit.register(gc.freeze)
 
 
 def _print_error(message: str) -> None:

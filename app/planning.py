@@ -96,9 +96,9 @@ def solve(
 
     notes = [*network.notes, *(_stop_note(row) for row in rows if row.solution.gap)]
     if certificate:
-        from gridfold.mapping.certificate import encode
+        from gridfold import certificates
 
-        Path(certificate).write_bytes(encode(hardware, goal, [(row.layer, row.solution) for row in rows]))
+        notes += certificates.write(Path(certificate), hardware, goal, rows)
     if export_timeloop and isinstance(hardware, Modelled):
         from gridfold import export
 

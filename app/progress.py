@@ -2,7 +2,8 @@
 
 import sys
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
+from functools import cache
 
 from gridfold.text import printable
 
@@ -20,6 +21,14 @@ def progress_bar() -> Iterator[Progress]:
     if not sys.stderr.isatty():
         yield _line_printer()
         return
+    with ExitStack() as stack:
+        # A job that reports nothing does not wait for the bar's library to load.
+        bar = cache(lambda: stack.enter_context(_terminal_bar()))
+        yield lambda label, done, total: bar()(label, done, total)
+
+
+@contextmanager
+def _terminal_bar() -> Iterator[Progress]:
     from rich import progress
     from rich.console import Console
 

@@ -56,13 +56,17 @@ def search(
 class _OpenBoxes:
     """The boxes still to be cut, in reusable slots. A free slot has an infinite bound and rank."""
 
-    def __init__(self, dimensions: int) -> None:
+    def __init__(self, dimensions: int, largest: int) -> None:
         self.dimensions = dimensions
         self.bounds = np.empty(0)
         self.ranks = np.empty(0)
         # A row is lo, hi, the box's number and its depth.
-        self.rows = np.empty((0, 2 * dimensions + 2), np.int64)
+        self.rows = np.empty((0, 2 * dimensions + 2), np.uint32 if largest < 2**32 else np.int64)
         self.weights = np.empty((0, dimensions), np.float32)
+
+    @property
+    def nbytes(self) -> int:
+        return self.rows.nbytes + self.weights.nbytes
 
     def add(self, bounds: Floats, ranks: Floats, columns: Ints, weights: np.ndarray) -> None:
         slots = np.flatnonzero(self.bounds == math.inf)
@@ -71,7 +75,7 @@ class _OpenBoxes:
             extra = max(len(bounds), size // 2, 4 * MIN_ROUND)
             self.bounds = np.concatenate([self.bounds, np.full(extra, math.inf)])
             self.ranks = np.concatenate([self.ranks, np.full(extra, math.inf)])
-            self.rows = np.concatenate([self.rows, np.empty((extra, self.rows.shape[1]), np.int64)])
+            self.rows = np.concatenate([self.rows, np.empty((extra, self.rows.shape[1]), self.rows.dtype)])
             self.weights = np.concatenate([self.weights, np.empty((extra, self.dimensions), np.float32)])
             slots = np.arange(size, size + extra)
         slots = slots[: len(bounds)]
@@ -99,7 +103,7 @@ class _Search:
         self.boxes = self.next_early_point = 0
         self.log = _Log() if keep_tree else None
         lo, hi = (np.array(corner, np.int64) for corner in space.roots())
-        self.open = _OpenBoxes(len(lo))
+        self.open = _OpenBoxes(len(lo), int(hi.max(initial=0)))
         if roots := lo.shape[1]:
             self.admit(lo, hi, np.zeros(roots, np.int64), np.zeros(roots, bool))
 
@@ -110,7 +114,7 @@ class _Search:
             if lower_bound >= self.cutoff:
                 lower_bound = self.value
                 break
-            exhausted = self.boxes > max_boxes or self.open.rows.nbytes > MAX_OPEN_BYTES
+            exhausted = self.boxes > max_boxes or self.open.nbytes > MAX_OPEN_BYTES
             if self.best is not None and (exhausted or time.perf_counter() > deadline):
                 break
             if self.points and self.points[0][0] < self.cutoff and self.point_is_due(least):
@@ -137,7 +141,7 @@ class _Search:
         """Cut the most promising boxes. The fewer there are, the more parts each is cut into."""
         target = self.round_size()
         slots = self.open.first(target // 4)
-        columns, weights = self.open.rows[slots].T, self.open.weights[slots]
+        columns, weights = self.open.rows[slots].T.astype(np.int64), self.open.weights[slots]
         diving = self.open.ranks[slots] == -math.inf
         self.open.free(slots)
         dimensions = self.open.dimensions

@@ -148,3 +148,13 @@ def test_bad_input_exits_2_and_writes_nothing(cli, command, message):
     assert done.status == 2
     assert message in done.json["error"]
     assert not Path("out").exists()
+
+
+def test_the_manuals_examples_hold(cli, checkout):
+    blocks = dict(re.findall(r"```(\w+)\n(.*?)```", (checkout / "docs/mapper.md").read_text(), re.DOTALL))
+    command, printed = blocks["console"].split("\n", 1)
+    assert cli(*command.split()[2:]).out == printed
+    Path("mine.toml").write_text(blocks["toml"])
+    Path("mapping.json").write_text(blocks["json"])
+    given = cli("map", "gemm:197x60x64", "--hw", "mine.toml", "--mapping", "mapping.json", "--json").json
+    assert given["total"]["predicted"]["compute_cycles"] == 50 * 12 * 16

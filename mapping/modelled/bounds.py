@@ -37,7 +37,7 @@ class Least:
         totals = self.terms.reshape(len(self.terms), -1, count).sum(axis=1)
         totals -= cases.rebates.take(boxes.case, axis=-1) * grid.tensor_sizes[SUMS]
         macs = float(grid.sizes.prod())
-        self.energy = totals[0] + macs * hw.mac_pj
+        self.energy = np.maximum(totals[0], 0) + macs * hw.mac_pj
         compute = self.class_tiles[-1].prod(axis=0) * (self.tiles[-1, -1] if grid.grouped else 1)
         self.compute_cycles = self.cycles = np.maximum(compute, np.ceil(macs / hw.pes * ROUND_DOWN))
         if len(totals) > 1:

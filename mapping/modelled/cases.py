@@ -108,10 +108,8 @@ def _unit_prices(hw: Modelled) -> tuple[Floats, Floats, list[int]]:
         reads[index, 0], writes[index, 0] = width * level.read_pj, width * level.write_pj
         for row, (at, (limit, counts_reads, counts_writes)) in enumerate(ports, 1):
             if at == index:
-                reads[index, row], writes[index, row] = (
-                    width * counts_reads / limit,
-                    width * counts_writes / limit,
-                )
+                reads[index, row] = width * counts_reads / limit
+                writes[index, row] = width * counts_writes / limit
     return reads, writes, [row for row, (at, _) in enumerate(ports, 1) if at >= hw.shared_levels]
 
 
@@ -126,9 +124,9 @@ def _prices(hw: Modelled, keeps: NDArray[np.bool_], reads: Floats, writes: Float
         keepers = [0, *(level for level, kept in enumerate(inner_keeps, 1) if kept), levels]
         for outer, inner in pairwise(keepers):
             # Each access is (level, its price, whether a sum's first touch skips it).
-            accesses = [(outer, reads, True), (inner, writes, True)] + [(outer, writes, False)] * (
-                tensor == SUMS
-            )
+            accesses = [(outer, reads, True), (inner, writes, True)]
+            if tensor == SUMS:
+                accesses.append((outer, writes, False))
             for level, unit, skippable in accesses:
                 amount, skipped = unit[level, :, tensor], skippable and tensor == SUMS
                 if level >= hw.shared_levels:
