@@ -21,6 +21,8 @@ lint: install
 bench: install
 	$(BIN)/python bench/sim_rate.py
 	$(BIN)/python bench/mappers.py
+	$(BIN)/python bench/mavec.py layouts
+	$(BIN)/python bench/mavec.py vgg16
 
 # A strict editable install is a tree of links in build/, one for each file, which lets type checkers
 # resolve `gridfold.*`. So it is redone when the list of files changes, or when that tree is gone.

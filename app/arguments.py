@@ -7,8 +7,9 @@ from pathlib import Path
 from typing import Any, NoReturn
 
 from gridfold import commands
+from gridfold.arch.formats import FORMATS
 from gridfold.arch.modelled import PRESETS
-from gridfold.arch.systolic import DATAFLOWS
+from gridfold.arch.shell import DATAFLOWS, LAYOUTS
 from gridfold.hardware import DEFAULT_HARDWARE
 from gridfold.mapping.cost import DEFAULT_TIME_LIMIT, OBJECTIVES
 from gridfold.workload.errors import InputError
@@ -83,7 +84,8 @@ def _workload(parser: Parser) -> None:
 def _hardware(parser: Parser) -> None:
     parser.add_argument(
         "--hw",
-        help=f"systolic-RxC (default: {DEFAULT_HARDWARE}), a TOML file, or model-only: {', '.join(PRESETS)}",
+        help=f"systolic-RxC (default: {DEFAULT_HARDWARE}), mavec-RxC, a TOML file, "
+        f"or model-only: {', '.join(PRESETS)}",
     )
     parser.add_argument(
         "--set",
@@ -102,6 +104,8 @@ def _mapping(parser: Parser) -> None:
     )
     add("--mapping", type=Path, metavar="FILE", help="use this mapping, or those of a saved --json result")
     add("--dataflow", choices=DATAFLOWS, help="only output-, weight- or input-stationary mappings")
+    add("--layout", choices=LAYOUTS, help="MAVeC's fold layout (default: packed)")
+    add("--dtype", choices=FORMATS, help="run in this one of the formats that the hardware holds")
     add("--no-overlap", dest="overlap", action="store_false", help="finish each fold before the next starts")
     add(
         "--time-limit",
@@ -140,10 +144,11 @@ def _simulation(parser: Parser) -> None:
         metavar="NAME=FILE.npy",
         help="an operand: a or b of a GEMM, x (NCHW) or w (OIHW) of a convolution (default: random)",
     )
-    add("--output", type=Path, metavar="FILE.npz", help="save the int32 results")
+    add("--output", type=Path, metavar="FILE.npz", help="save the int32 or float32 results")
     add("--seed", type=int, default=0, help="of the random operands (default: 0)")
     add("--rtl", type=Path, metavar="DIR", help="simulate the Verilog in a folder that `gen` wrote")
     add("--waves", type=Path, metavar="FILE.fst", help="record every signal")
+    add("--trace-messages", type=Path, metavar="FILE", help="list the messages that MAVeC's sites receive")
 
 
 def _folder(parser: Parser) -> None:
@@ -164,10 +169,10 @@ def _named_file(text: str) -> tuple[str, Path]:
 
 
 def _override(text: str) -> tuple[str, Any]:
-    """The value is TOML, except that words need no quotes and a list of dataflows or tensors no brackets."""
+    """The value is TOML, except that words need no quotes and lists of them no brackets."""
     key, value = _pair(text, "KEY=VALUE")
     try:
         return key, tomllib.loads(f"value = {value}")["value"]
     except tomllib.TOMLDecodeError:
         words = [word.strip() for word in value.strip("[]").split(",")]
-        return key, words if key.endswith(("dataflows", "_keep")) else value.strip()
+        return key, words if key.endswith(("dataflows", "formats", "_keep")) else value.strip()

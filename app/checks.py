@@ -1,11 +1,16 @@
 """Compares a run with numpy's result and with the prediction."""
 
+from collections.abc import Callable
+from typing import Any
+
 import numpy as np
 from numpy.typing import NDArray
 
+from gridfold.golden.ordered import float64_misses
 from gridfold.mapping.cost import Counts
 from gridfold.tensors import first_index
 from gridfold.workload.errors import InputError
+from gridfold.workload.shapes import Shape
 
 INT32 = np.iinfo(np.int32)
 
@@ -17,12 +22,31 @@ def require_int32(name: str, expected: NDArray[np.int64]) -> None:
         raise InputError(f"{name}{list(index)} would be {expected[index]:,}, which overflows the int32 sums")
 
 
-def output_fault(name: str, got: NDArray[np.int32], expected: NDArray[np.int64]) -> str | None:
-    if not (wrong := got != expected).any():
+def output_fault(name: str, got: NDArray[Any], expected: NDArray[Any]) -> str | None:
+    """Floats must match bit for bit, except that any NaN equals any NaN."""
+    if got.dtype.kind == "f":
+        wrong = (got.view(np.uint32) != expected.view(np.uint32)) & ~(np.isnan(got) & np.isnan(expected))
+    else:
+        wrong = got != expected
+    return _first_wrong(name, got, wrong, lambda index: f"expected {expected[index]!s}")
+
+
+def rounding_fault(
+    name: str, shape: Shape, a: NDArray[Any], b: NDArray[Any], got: NDArray[Any]
+) -> str | None:
+    """The check of floats that knows nothing of the mapping."""
+    wrong = float64_misses(shape, a, b, got)
+    return _first_wrong(name, got, wrong, lambda _: "further from the float64 result than rounding allows")
+
+
+def _first_wrong(
+    name: str, got: NDArray[Any], wrong: NDArray[np.bool_], why: Callable[[tuple[int, ...]], str]
+) -> str | None:
+    if not wrong.any():
         return None
     index = first_index(wrong)
     return (
-        f"output mismatch at {name}{list(index)}: got {got[index]}, expected {expected[index]} "
+        f"output mismatch at {name}{list(index)}: got {got[index]!s}, {why(index)} "
         f"({wrong.sum():,} of {wrong.size:,} elements are wrong)"
     )
 

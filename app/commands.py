@@ -65,7 +65,9 @@ def run(args: Namespace) -> list[str]:
         require_writable(args.output)
         if args.output.suffix == ".npy" and len(workload.layers) > 1:
             raise InputError(f"a .npy file holds one result, not {len(workload.layers)}; use .npz")
-    accelerator = Accelerator(args.hw, overrides=dict(args.set), rtl=args.rtl, waves=args.waves)
+    accelerator = Accelerator(
+        args.hw, overrides=dict(args.set), rtl=args.rtl, waves=args.waves, trace_messages=args.trace_messages
+    )
     with accelerator, progress_bar() as progress:
         result = accelerator.run(
             workload, inputs, seed=args.seed, progress=progress, **_mapping_options(args)
@@ -113,6 +115,8 @@ def _mapping_options(args: Namespace) -> "MappingOptions":
         "objective": args.objective,
         "mapping": args.mapping,
         "dataflow": args.dataflow,
+        "layout": args.layout,
+        "dtype": args.dtype,
         "overlap": args.overlap,
         "time_limit": args.time_limit,
         "certificate": args.certificate,

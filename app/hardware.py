@@ -6,8 +6,8 @@ from typing import Any
 
 import msgspec
 
+from gridfold.arch.generated import Generated
 from gridfold.arch.hardware import Hardware, generated, load_hardware
-from gridfold.arch.systolic import Systolic
 from gridfold.workload.errors import InputError
 
 DEFAULT_HARDWARE = "systolic-16x16"
@@ -22,7 +22,7 @@ def resolve_hardware(source: HardwareSource | None, overrides: Overrides | None 
 
 def resolve_folder(
     folder: Path, source: HardwareSource | None, overrides: Overrides | None = None
-) -> tuple[Systolic, dict[str, str]]:
+) -> tuple[Generated, dict[str, str]]:
     """The description and Verilog in a folder. `source` and `overrides` must leave its structure alone."""
     from gridfold.gen.folder import read_folder
 
@@ -30,7 +30,7 @@ def resolve_folder(
     hw = generated(resolve_hardware(built if source is None else source, overrides))
     if hw.structure != built.structure:
         asked, found = msgspec.to_builtins(hw.structure), msgspec.to_builtins(built.structure)
-        keys = [key for key in found if asked[key] != found[key]]
+        keys = ["fabric"] if hw.fabric != built.fabric else [key for key in found if asked[key] != found[key]]
         differences = ", ".join(f"{key} = {getattr(built, key)}, not {getattr(hw, key)}" for key in keys)
         raise InputError(f"the Verilog in {folder} was generated for {differences}")
     return hw, verilog

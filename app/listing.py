@@ -57,7 +57,7 @@ def _generated(mapping: Mapping) -> list[Stage]:
         (_keeps("dram", list(TENSORS)), "for", mapping.temporal("dram")),
         (f"{sram}, with {split}", "for", mapping.temporal("sram")),
         ("", "parallel for", list(mapping.spatial.items())),
-        (f"{rf} ({mapping.dataflow}{overlap}){block}", "for", mapping.temporal("rf")),
+        (f"{rf} ({mapping.flow}{overlap}){block}", "for", mapping.temporal("rf")),
     ]
 
 

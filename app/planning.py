@@ -8,8 +8,10 @@ from typing import TypedDict
 
 from msgspec.structs import asdict
 
+from gridfold.arch.formats import Dtype
+from gridfold.arch.hardware import generated
 from gridfold.arch.modelled import Modelled
-from gridfold.arch.systolic import Dataflow
+from gridfold.arch.shell import Dataflow, Layout
 from gridfold.hardware import HardwareSource, Overrides, resolve_hardware
 from gridfold.mapping import solve as solver
 from gridfold.mapping.cost import DEFAULT_TIME_LIMIT, Objective, Solution
@@ -30,6 +32,8 @@ class MappingOptions(TypedDict, total=False):
     objective: Objective
     mapping: MappingSource | None
     dataflow: Dataflow | None
+    layout: Layout | None
+    dtype: Dtype | None
     overlap: bool
     time_limit: float
     certificate: str | Path | None
@@ -47,6 +51,8 @@ def solve(
     objective: Objective = "edp",
     mapping: MappingSource | None = None,
     dataflow: Dataflow | None = None,
+    layout: Layout | None = None,
+    dtype: Dtype | None = None,
     overlap: bool = True,
     divisors_only: bool = False,
     time_limit: float = DEFAULT_TIME_LIMIT,
@@ -56,18 +62,25 @@ def solve(
 ) -> Result:
     """The best mapping of each layer, or with `mapping` the cost of that one. This is `gridfold map`.
 
-    `time_limit` is seconds for each layer. `certificate` is a file to write, and `export_timeloop` a folder.
+    `dtype` picks one of the formats that the build holds. `time_limit` is seconds for each layer.
+    `certificate` is a file to write, and `export_timeloop` a folder.
     """
     hardware = resolve_hardware(hw, overrides)
+    if dtype:
+        hardware = generated(hardware).running(dtype)
     if export_timeloop and not isinstance(hardware, Modelled):
         raise InputError(
             f"only model-only hardware can be exported to Timeloop; {hardware.name} is generated"
         )
     divisors_only = divisors_only or bool(export_timeloop and mapping is None)
-    goal = Goal(objective=objective, dataflow=dataflow, overlap=overlap, divisors_only=divisors_only)
+    goal = Goal(
+        objective=objective, dataflow=dataflow, layout=layout, overlap=overlap, divisors_only=divisors_only
+    )
     goal.require_fit(hardware)
-    if mapping is not None and (dataflow or not overlap):
-        raise InputError("a given mapping fixes its own dataflow and overlap, so they cannot be set as well")
+    if mapping is not None and (dataflow or layout or not overlap):
+        raise InputError(
+            "a given mapping fixes its own dataflow, layout and overlap, so they cannot be set as well"
+        )
     if mapping is not None and (divisors_only or certificate):
         raise InputError(
             "a given mapping involves no search, so divisors-only and a certificate do not apply"

@@ -6,11 +6,11 @@ from typing import TYPE_CHECKING, Any
 import msgspec
 
 from gridfold.arch.hardware import Hardware
+from gridfold.arch.mavec import Mavec
 from gridfold.mapping.cost import Cost, Solution
 from gridfold.workload.shapes import Layer
 
 if TYPE_CHECKING:
-    import numpy as np
     from numpy.typing import NDArray
 
     from gridfold.mapping.problem import Goal
@@ -55,7 +55,7 @@ class Result:
     layers: tuple[LayerResult, ...]
     notes: tuple[str, ...] = ()
     seed: int | None = None
-    outputs: "dict[str, NDArray[np.int32]]" = field(default_factory=dict, repr=False)
+    outputs: "dict[str, NDArray[Any]]" = field(default_factory=dict, repr=False)
 
     @property
     def macs(self) -> int:
@@ -81,6 +81,14 @@ class Result:
 
     def layer_utilization(self, row: LayerResult) -> float:
         return row.layer.shape.macs / (self.hw.pes * row.cycles)
+
+    def folds(self, row: LayerResult) -> dict[str, Any]:
+        """Occupancy, fold counts and reuse on MAVeC; nothing on other hardware."""
+        if not isinstance(self.hw, Mavec):
+            return {}
+        from gridfold.mapping.generated.folds import fold_report
+
+        return fold_report(row.layer.shape, self.hw, row.solution.mapping)
 
     def to_json(self) -> dict[str, Any]:
         total = {"macs": self.macs, "utilization": self.utilization, "predicted": self.predicted.to_json()}
@@ -115,6 +123,7 @@ class Result:
             "solve_s": row.solution.solve_s,
             "utilization": self.layer_utilization(row),
             "predicted": row.solution.cost.to_json(),
+            **({"folds": folds} if (folds := self.folds(row)) else {}),
         } | (_run_json(row.measurement.cost, [row.measurement]) if row.measurement else {})
 
 
@@ -128,7 +137,7 @@ def _run_json(cost: Cost, runs: list[Measurement]) -> dict[str, Any]:
 
 
 def _total(costs: list[tuple[int, Cost]]) -> Cost:
-    return Cost(**_weighted_sum([(count, vars(cost)) for count, cost in costs]))
+    return Cost(**_weighted_sum([(count, cost.to_json()) for count, cost in costs]))
 
 
 def _weighted_sum(terms: list[tuple[int, Any]]) -> Any:

@@ -9,12 +9,16 @@ from gridfold.workload.shapes import Gemm, Shape
 
 def print_result(result: Result) -> None:
     notes = [f"Note: {note}" for note in result.notes]
+    if result.measured and result.measured.gated_macs:
+        share = result.measured.gated_macs / result.macs
+        notes.append(f"A zero operand left the multiplier still in {share:.1%} of the MACs.")
     if result.measured and not result.faults:
         notes.append("Every output equals numpy's, and every access counter the prediction.")
     paragraphs = [
         [f"{result.workload} on {result.hw.name}"],
         _table(result),
         _mapping_lines(result) if len(result.layers) == 1 else [],
+        _fold_lines(result) if len(result.layers) == 1 else [],
         energy_table(result.measured or result.predicted),
         notes,
     ]
@@ -35,7 +39,7 @@ def _layer_cells(result: Result, row: LayerResult) -> dict[str, str]:
     cells = {
         "Layer": printable(layer.name) + (f" x{layer.count}" if layer.count > 1 else ""),
         "MxNxK": _as_gemm(layer.shape),
-        "Flow": row.solution.mapping.dataflow or "",
+        "Flow": row.solution.mapping.flow or "",
     }
     measured = run.cost if run else None
     cells |= _figures(layer.shape.macs, row.solution.cost, measured, result.layer_utilization(row))
@@ -57,6 +61,19 @@ def _as_gemm(shape: Shape) -> str:
     reduction = shape.c // shape.groups * shape.r * shape.s
     groups = f" g{shape.groups}" if shape.groups > 1 else ""
     return f"{shape.n * shape.p * shape.q}x{shape.k // shape.groups}x{reduction}{groups}"
+
+
+def _fold_lines(result: Result) -> list[str]:
+    if not (folds := result.folds(result.layers[0])):
+        return []
+    return [
+        "Folds: {filter_folds:,} Filter Folds, {image_blocks:,} Image Blocks of {image_folds:,} Image Folds; "
+        "a full fold occupies {occupancy:.2%} of the sites".format(**folds),
+        "Reuse: weight temporal {weight_temporal_reuse:,}, input spatial {input_spatial_reuse:,}, "
+        "spatial parallelism {spatial_parallelism:,}, spatial reduction {spatial_reduction:,}".format(
+            **folds
+        ),
+    ]
 
 
 def _mapping_lines(result: Result) -> list[str]:

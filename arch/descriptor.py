@@ -10,6 +10,9 @@ from dataclasses import dataclass
 from itertools import accumulate
 from typing import Literal
 
+from gridfold.arch.formats import FORMATS
+from gridfold.arch.shell import FLOWS
+
 PIXEL_AXES = ("images", "rows", "cols")
 REDUCTION_AXES = ("kernel_rows", "kernel_cols", "channels")
 AXES = ("groups", *PIXEL_AXES, "filters", *REDUCTION_AXES)
@@ -38,8 +41,8 @@ _POSITION_NAMES = {
 UNBOUNDED = 2**32 - 1
 
 # What bounds a field's value, and so how many of its bits a build keeps.
-Kind = Literal["flag", "dataflow", "word", "scratchpad", "accumulator"]
-_STORED_BITS: dict[Kind, int] = {"flag": 1, "dataflow": 2, "word": 32, "scratchpad": 32, "accumulator": 32}
+Kind = Literal["flag", "choice", "word", "scratchpad", "accumulator"]
+_STORED_BITS: dict[Kind, int] = {"flag": 1, "choice": 3, "word": 32, "scratchpad": 32, "accumulator": 32}
 
 
 @dataclass(frozen=True)
@@ -89,23 +92,39 @@ FIELDS: tuple[Field, ...] = (
     *(Field(axis, "accumulator", f"Output {axis} in a block", by=(axis,)) for axis in PIXEL_AXES),
     Field("pixels", "accumulator", "Output pixels in a block", by=PIXEL_AXES),
     Field("filters", "accumulator", "Filters in a block", by=("filters",)),
-    Field("runs_down", "scratchpad", "Kernel rows in a block"),
-    Field("runs_across", "scratchpad", "Runs in each of those rows"),
-    Field("run_bytes", "scratchpad", "Length of a run: reduction that lies contiguous", by=("channels",)),
-    Field("run_step_y", "scratchpad", "Local distance between kernel rows"),
-    Field("run_step_x", "scratchpad", "Local distance between the runs of a kernel row"),
+    Field("runs_down", "scratchpad", "Runs down a block's kernel"),
+    Field("runs_across", "scratchpad", "Runs across it"),
+    Field(
+        "run_length",
+        "scratchpad",
+        "Elements in a run: reduction that passes cut into chunks",
+        by=("channels",),
+    ),
+    Field("run_step_y", "scratchpad", "Local distance between runs, down"),
+    Field("run_step_x", "scratchpad", "Local distance between kernel columns"),
     Field("stride_y", "scratchpad", "Local distance between the windows of two output rows"),
     Field("stride_x", "scratchpad", "Local distance between the windows of two output columns"),
     Field("fold_pixels", "accumulator", "Most pixels in a pass"),
     Field("fold_filters", "accumulator", "Most filters in a pass"),
     Field("fold_depth", "scratchpad", "Most reduction in a pass"),
+    Field("chunk_step", "scratchpad", "Local distance between chunks, less what their phase carries"),
+    Field("b_fold_step", "scratchpad", "Local distance between folds of filters", by=("channels",)),
+    Field("channels", "scratchpad", "MAVeC: channels in a block", by=("channels",)),
+    Field("taps", "scratchpad", "MAVeC: kernel columns in a block"),
+    Field("new_taps", "scratchpad", "MAVeC: taps that are new to a window after a shift"),
+    Field("new_taps_x", "scratchpad", "MAVeC: local offset of the first of those"),
+    Field("fold_rows", "scratchpad", "MAVeC: kernel rows in a fold"),
+    Field("tap_step_y", "scratchpad", "MAVeC: local distance between those rows"),
+    Field("tap_cycles", "scratchpad", "MAVeC: cycles for a tap, at least `fold_rows`"),
+    Field("phase_step", "scratchpad", "MAVeC: taps by which a chunk ends past a whole channel"),
     Field("sum_pitch", "accumulator", "Accumulator words between pixels"),
     Field("sum_fold_step", "accumulator", "Accumulator words between folds of pixels"),
     Field("c_extent", "accumulator", "Local bytes in an output row of a block", by=("cols",)),
     Field("c_segment", "accumulator", "Most bytes of the output that are contiguous", by=("filters",)),
     Field("c_local_cols", "accumulator", "Local pitch of output cols"),
     *(Field(f"c_pitch_{axis}", "word", f"Memory pitch of output {axis}") for axis in PIXEL_AXES),
-    Field("dataflow", "dataflow", "0 output-stationary, 1 weight-stationary, 2 input-stationary"),
+    Field("flow", "choice", "From 0: " + ", ".join(FLOWS)),
+    Field("dtype", "choice", "From 0: " + ", ".join(FORMATS)),
     Field("filters_outer", "flag", "The filter loop is outside the pixel loops"),
     Field("hold_a", "flag", "Input blocks stay on chip across the filter loop"),
     Field("hold_b", "flag", "Weight blocks stay on chip across the pixel loops"),

@@ -5,18 +5,24 @@ import re
 import tomllib
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 import msgspec
 
+from gridfold.arch.generated import Generated
+from gridfold.arch.mavec import Mavec, mavec_preset
 from gridfold.arch.modelled import PRESETS, Modelled
 from gridfold.arch.systolic import Systolic, systolic_preset
 from gridfold.workload.errors import InputError
 from gridfold.workload.files import read_text
 
-Hardware = Systolic | Modelled
+Hardware = Generated | Modelled
 
 MAX_FILE_BYTES = 2**20
+
+
+class _Fabric(msgspec.Struct):
+    fabric: Literal["systolic", "mavec"] = "systolic"
 
 
 def load_hardware(spec: str | Path | Hardware, overrides: Mapping[str, Any] | None = None) -> Hardware:
@@ -35,10 +41,13 @@ def load_hardware(spec: str | Path | Hardware, overrides: Mapping[str, Any] | No
 
 def hardware_from_keys(keys: dict[str, Any]) -> Hardware:
     """A description with levels is model-only."""
-    return msgspec.convert(keys, Modelled if "level" in keys else Systolic, strict=False)
+    if "level" in keys:
+        return msgspec.convert(keys, Modelled, strict=False)
+    fabric = msgspec.convert(keys, _Fabric).fabric
+    return msgspec.convert(keys, Mavec if fabric == "mavec" else Systolic, strict=False)
 
 
-def generated(hardware: Hardware) -> Systolic:
+def generated(hardware: Hardware) -> Generated:
     """`hardware`, for a job that needs its Verilog."""
     if isinstance(hardware, Modelled):
         raise InputError(
@@ -54,14 +63,15 @@ def to_toml(hardware: Hardware) -> str:
 
 
 def _keys(spec: str) -> dict[str, Any]:
-    if size := re.fullmatch(r"systolic-(\d{1,9})x(\d{1,9})", spec):
-        return systolic_preset(int(size[1]), int(size[2]))
+    if size := re.fullmatch(r"(systolic|mavec)-(\d{1,9})x(\d{1,9})", spec):
+        return (mavec_preset if size[1] == "mavec" else systolic_preset)(int(size[2]), int(size[3]))
     if spec in PRESETS:
         return {"name": spec} | copy.deepcopy(PRESETS[spec])
     path = Path(spec)
     if not path.is_file():
         raise InputError(
-            f"hardware {spec!r} is neither a preset (systolic-RxC, {', '.join(PRESETS)}) nor a file"
+            f"hardware {spec!r} is neither a preset (systolic-RxC, mavec-RxC, "
+            f"{', '.join(PRESETS)}) nor a file"
         )
     keys = tomllib.loads(read_text(path, MAX_FILE_BYTES))
     return {"name": path.stem} | keys if "level" in keys else keys

@@ -4,7 +4,7 @@ from typing import Annotated, Any, Literal
 
 from msgspec import Meta, Struct
 
-from gridfold.arch.systolic import Picojoules
+from gridfold.arch.shell import Picojoules
 
 TensorName = Literal["a", "b", "c"]
 Instances = Annotated[int, Meta(ge=1, le=2**24)]

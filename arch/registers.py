@@ -21,6 +21,7 @@ class Status(IntFlag):
     DONE = 2
     READ_ERROR = 4
     WRITE_ERROR = 8
+    FABRIC_ERROR = 16
 
 
 # The bits of WAITING, from bit 0: which engine waits for what.
@@ -51,6 +52,12 @@ ACCESSES = (
     ("sram", "b", "fills"),
     ("sram", "c", "reads"),
     ("sram", "c", "updates"),
+    *(
+        (level, tensor, kind)
+        for level in ("tile", "site_m")
+        for tensor in "ab"
+        for kind in ("reads", "fills")
+    ),
     ("rf", "a", "reads"),
     ("rf", "a", "fills"),
     ("rf", "b", "reads"),
@@ -62,6 +69,7 @@ COUNTERS = (
     "cycles",
     "compute_cycles",
     "macs",
+    "gated_macs",
     *(f"stall_{cause}" for cause in STALLS),
     *(f"{direction}_beats" for direction in BUS_BEATS),
     *("_".join(access) for access in ACCESSES),

@@ -4,8 +4,6 @@
 BURST_BEATS = 16
 # How many steps may be loading or waiting, the one in the array included.
 LOOKAHEAD = 8
-# The shortest pass through the array. It covers the accumulator's read, add and write.
-MIN_PASS = 4
 
 RAM_READ = 2
 QUEUE = 2
@@ -14,7 +12,7 @@ SEQUENCER_STEP = SEQUENCER_SETTLE + 2
 WINDOW = 2
 SCRATCHPAD_READ = RAM_READ + 4
 SCRATCHPAD_WRITE = 3
-COLUMN = 4
+INTEGER_MULTIPLY = 2
 # Sums follow their address into the accumulator by this much, while the old sums are read.
 SUM_LAG = RAM_READ + 1
 ACCUMULATOR_READ = RAM_READ + 3
@@ -34,13 +32,3 @@ FED_TO_ISSUE = 1
 STORED_TO_FEED = _STEP_TO_FEED
 FILLED_TO_WRITE = 2 + _BLOCK_TO_BURST + ACCUMULATOR_READ
 RESPONSE_TO_INTERRUPT = 1
-
-
-def array_latency(rows: int, cols: int, *, output_stationary: bool) -> int:
-    """From a wave entering the array's edges to its sums leaving, side by side."""
-    return cols + COLUMN + (0 if output_stationary else rows - 1)
-
-
-def feed_to_filled(rows: int, cols: int, *, output_stationary: bool) -> int:
-    """From the cycle in which the feeder names a vector of sums to their being in the accumulator."""
-    return WINDOW + SCRATCHPAD_READ + array_latency(rows, cols, output_stationary=output_stationary) + 2

@@ -11,8 +11,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gridfold import solve
+from gridfold.arch.generated import Generated
 from gridfold.arch.hardware import generated
-from gridfold.arch.systolic import Systolic
 from gridfold.golden.reference import reference
 from gridfold.runtime.device import MAX_MEMORY_BYTES
 from gridfold.runtime.driver import Driver
@@ -27,7 +27,7 @@ HARNESS_TIMEOUT_SECONDS = 3600
 class Recorder(Simulator):
     """Times the wait for the interrupt, and copies the job that led up to it for the C++ harness."""
 
-    def __init__(self, hw: Systolic, image: Path) -> None:
+    def __init__(self, hw: Generated, image: Path) -> None:
         super().__init__(hw)
         self.image = np.memmap(image, np.uint8, "w+", shape=MAX_MEMORY_BYTES)
         self.writes: list[tuple[int, int]] = []
@@ -50,7 +50,7 @@ class Recorder(Simulator):
         return interrupted
 
 
-def plain_harness(hw: Systolic) -> Path:
+def plain_harness(hw: Generated) -> Path:
     files, flags = design(hw, verilog(hw))
     files["harness.cpp"] = Path(__file__).with_suffix(".cpp").read_text()
     return executable(files, "gridfold", flags=flags)

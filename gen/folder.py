@@ -5,8 +5,8 @@ from pathlib import Path
 
 import msgspec
 
+from gridfold.arch.generated import Generated
 from gridfold.arch.hardware import load_hardware, to_toml
-from gridfold.arch.systolic import Systolic
 from gridfold.workload.errors import InputError
 
 DESCRIPTION = "gridfold.toml"
@@ -20,7 +20,7 @@ class _Manifest(msgspec.Struct):
     sha256: dict[str, str]
 
 
-def write_folder(hw: Systolic, directory: Path, *, force: bool = False) -> list[Path]:
+def write_folder(hw: Generated, directory: Path, *, force: bool = False) -> list[Path]:
     """Replaces an earlier build in `directory`. Without `force`, no other file is touched."""
     from gridfold.gen.verilog import emit
 
@@ -49,14 +49,14 @@ def write_folder(hw: Systolic, directory: Path, *, force: bool = False) -> list[
     return [directory / name for name in files]
 
 
-def read_folder(directory: Path) -> tuple[Systolic, dict[str, str]]:
+def read_folder(directory: Path) -> tuple[Generated, dict[str, str]]:
     """The description, and every Verilog file as it now stands, the user's additions included."""
     if not (directory / DESCRIPTION).is_file():
         raise InputError(f"{directory} has no {DESCRIPTION}; make the folder with `gridfold gen -o`")
     hw = load_hardware(directory / DESCRIPTION)
-    if not isinstance(hw, Systolic):
+    if not isinstance(hw, Generated):
         raise InputError(f"{directory / DESCRIPTION} describes model-only hardware, which has no Verilog")
-    paths = sorted(path for path in directory.iterdir() if path.suffix in (".v", ".sv"))
+    paths = sorted(path for path in directory.iterdir() if path.suffix in (".v", ".sv", ".vh", ".svh"))
     return hw, {path.name: path.read_text(encoding="utf-8-sig", errors="replace") for path in paths}
 
 

@@ -28,9 +28,11 @@ class Cost:
     energy_by_level: dict[str, dict[str, float]]
     bus_beats: dict[str, int] = field(default_factory=dict)
     stalls: dict[str, int] = field(default_factory=dict)
+    # MACs whose multiplier a zero left still. It depends on the data, so only a run knows it.
+    gated_macs: int | None = None
 
     def to_json(self) -> dict[str, Any]:
-        return {key: value for key, value in vars(self).items() if value != {}}
+        return {key: value for key, value in vars(self).items() if value not in ({}, None)}
 
 
 def score(objective: Objective, energy: Any, cycles: Any) -> Any:

@@ -7,7 +7,7 @@ from typing import Annotated, Any, Literal
 import msgspec
 from msgspec import Meta, Struct
 
-from gridfold.arch.systolic import Dataflow
+from gridfold.arch.shell import Dataflow, Flow, Layout
 from gridfold.workload.errors import InputError
 from gridfold.workload.shapes import MAX_EXTENT, Shape
 
@@ -29,6 +29,7 @@ class Mapping(Struct, frozen=True, forbid_unknown_fields=True, omit_defaults=Tru
     loops: dict[str, list[Loop] | dict[str, Size]]
     keep: dict[str, list[Tensor]]
     dataflow: Dataflow | None = None
+    layout: Layout | None = None
     split_bytes: dict[Literal["a", "b"], Size] | None = None
     overlap: bool | None = None
     block: dict[str, Size] | None = None
@@ -48,6 +49,10 @@ class Mapping(Struct, frozen=True, forbid_unknown_fields=True, omit_defaults=Tru
         if not isinstance(loops, list):
             raise InputError(f"mapping: loops.{level} must be a list of [axis, trips]")
         return loops
+
+    @property
+    def flow(self) -> Flow | None:
+        return self.dataflow or self.layout
 
     @property
     def spatial(self) -> dict[str, int]:

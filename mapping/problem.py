@@ -2,14 +2,18 @@
 
 from msgspec import Struct
 
+from gridfold.arch.generated import Generated
 from gridfold.arch.hardware import Hardware
+from gridfold.arch.mavec import Mavec
 from gridfold.arch.modelled import Modelled
-from gridfold.arch.systolic import DATAFLOWS, Dataflow
+from gridfold.arch.shell import Dataflow, Flow, Layout
 from gridfold.mapping.cost import OBJECTIVES, Cost, Objective
 from gridfold.mapping.nest import Mapping
 from gridfold.mapping.space import Space
 from gridfold.workload.errors import InputError
 from gridfold.workload.shapes import Shape
+
+DEFAULT_LAYOUT: Layout = "packed"
 
 
 class Goal(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
@@ -17,22 +21,39 @@ class Goal(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
 
     objective: Objective = "edp"
     dataflow: Dataflow | None = None
+    layout: Layout | None = None
     overlap: bool = True
     divisors_only: bool = False
 
     def require_fit(self, hw: Hardware) -> None:
         if self.objective not in OBJECTIVES:
             raise InputError(f"the objective must be one of {', '.join(OBJECTIVES)}; got {self.objective!r}")
-        if self.dataflow not in (None, *DATAFLOWS):
-            raise InputError(f"the dataflow must be one of {', '.join(DATAFLOWS)}; got {self.dataflow!r}")
-        if isinstance(hw, Modelled) and (self.dataflow or not self.overlap):
-            raise InputError(f"dataflow and overlap apply to generated hardware; {hw.name} is model-only")
-        if not isinstance(hw, Modelled) and self.divisors_only:
+        if isinstance(hw, Modelled):
+            if self.dataflow or self.layout or not self.overlap:
+                raise InputError(
+                    f"dataflow, layout and overlap apply to generated hardware; {hw.name} is model-only"
+                )
+            return
+        if self.divisors_only:
             raise InputError(f"divisors-only applies to model-only hardware; {hw.name} is generated")
+        for key, flow in (("dataflow", self.dataflow), ("layout", self.layout)):
+            if flow and key != hw.flow_key:
+                raise InputError(f"{hw.name} has no {key}; it has a {hw.flow_key}: {', '.join(hw.flows)}")
+            if flow and flow not in hw.flows:
+                raise InputError(
+                    f"the {key} must be one of {', '.join(hw.flows)}, which {hw.name} has; got {flow!r}"
+                )
+
+    def flows(self, hw: Generated) -> tuple[Flow, ...]:
+        """The dataflows or the layout that the search may use."""
+        if isinstance(hw, Mavec):
+            return (self.layout or DEFAULT_LAYOUT,)
+        return (self.dataflow,) if self.dataflow else hw.flows
 
     def admits(self, shape: Shape, mapping: Mapping) -> bool:
         return (
             self.dataflow in (None, mapping.dataflow)
+            and (mapping.layout is None or mapping.layout == (self.layout or DEFAULT_LAYOUT))
             and self.overlap == (mapping.overlap is not False)
             and (not self.divisors_only or mapping.divides(shape))
         )
@@ -46,7 +67,7 @@ def space_of(shape: Shape, hw: Hardware, goal: Goal) -> Space:
         return TileSpace(shape, hw, goal.objective, goal.divisors_only)
     from gridfold.mapping.generated.space import BlockSpace
 
-    return BlockSpace(shape, hw, goal.objective, goal.dataflow, goal.overlap)
+    return BlockSpace(shape, hw, goal.objective, goal.flows(hw), goal.overlap)
 
 
 def evaluate(shape: Shape, hw: Hardware, mapping: Mapping) -> Cost:

@@ -3,7 +3,7 @@
 import time
 
 from gridfold.arch.hardware import Hardware
-from gridfold.arch.systolic import Dataflow
+from gridfold.arch.shell import Dataflow, Layout
 from gridfold.mapping.cost import DEFAULT_TIME_LIMIT, Objective, Solution
 from gridfold.mapping.problem import Goal, evaluate, space_of
 from gridfold.mapping.search import search
@@ -22,6 +22,7 @@ def solve(
     *,
     objective: Objective = "edp",
     dataflow: Dataflow | None = None,
+    layout: Layout | None = None,
     overlap: bool = True,
     divisors_only: bool = False,
     time_limit: float = DEFAULT_TIME_LIMIT,
@@ -32,7 +33,9 @@ def solve(
         raise InputError(f"the time limit must be 0 seconds or more; got {time_limit}")
     started = time.perf_counter()
     deadline = started + time_limit
-    goal = Goal(objective=objective, dataflow=dataflow, overlap=overlap, divisors_only=divisors_only)
+    goal = Goal(
+        objective=objective, dataflow=dataflow, layout=layout, overlap=overlap, divisors_only=divisors_only
+    )
     space = space_of(shape, hw, goal)
     outcome = search(space, deadline=deadline, keep_tree=certify)
     point = outcome.point

@@ -7,21 +7,24 @@ from amaranth.lib import wiring
 from amaranth.lib.wiring import Out
 
 from gridfold.arch.descriptor import DESCRIPTOR_BYTES
-from gridfold.arch.systolic import Systolic
+from gridfold.arch.generated import Generated
+from gridfold.arch.mavec import Mavec
 from gridfold.rtl.accumulator import Accumulator
-from gridfold.rtl.array import SystolicArray
 from gridfold.rtl.axi import axi_lite_slave, axi_master
 from gridfold.rtl.control import Control
-from gridfold.rtl.feeder import Feeder
 from gridfold.rtl.folder import Folder
 from gridfold.rtl.layer import LayerRegisters
 from gridfold.rtl.loader import Loader, Target
-from gridfold.rtl.parts import register, wire
+from gridfold.rtl.mavec.array import MavecArray
+from gridfold.rtl.mavec.feeder import MavecFeeder
+from gridfold.rtl.parts import delay, wire
 from gridfold.rtl.probes import Probes
 from gridfold.rtl.scratchpad import Scratchpad
 from gridfold.rtl.sequencer import Sequencer
 from gridfold.rtl.shared import Library
 from gridfold.rtl.store import Store
+from gridfold.rtl.systolic.array import SystolicArray
+from gridfold.rtl.systolic.feeder import SystolicFeeder
 
 
 class Accelerator(wiring.Component):
@@ -35,7 +38,7 @@ class Accelerator(wiring.Component):
     s_axil: Any
     irq: Signal
 
-    def __init__(self, hw: Systolic, library: Library) -> None:
+    def __init__(self, hw: Generated, library: Library) -> None:
         self.hw, self.library = hw, library
         super().__init__(
             {"m_axi": Out(axi_master(hw.bus_bits)), "s_axil": Out(axi_lite_slave()), "irq": Out(1)}
@@ -48,14 +51,17 @@ class Accelerator(wiring.Component):
         m.submodules.control = control = Control(self.s_axil, probes)
         m.submodules.sequencer = sequencer = Sequencer(layer, probes)
         m.submodules.loader = loader = Loader(hw, layer, self.m_axi, probes)
-        m.submodules.scratchpad = scratchpad = Scratchpad(hw, library)
+        m.submodules.scratchpad = scratchpad = Scratchpad(hw, layer, library)
         m.submodules.folder = folder = Folder(hw, layer, probes)
-        m.submodules.feeder = feeder = Feeder(hw, layer, probes)
-        m.submodules.array = array = SystolicArray(hw, layer, probes, library)
+        if isinstance(hw, Mavec):
+            feeder, array = MavecFeeder(hw, layer, probes), MavecArray(hw, layer, probes, library)
+        else:
+            feeder, array = SystolicFeeder(hw, layer, probes), SystolicArray(hw, layer, probes, library)
+        m.submodules.feeder, m.submodules.array = feeder, array
         m.submodules.accumulator = accumulator = Accumulator(hw, layer, library)
         m.submodules.store = store = Store(hw, layer, self.m_axi, probes)
 
-        layer_starts = register(m, loader.fetched, "layer_starts", reset=True)
+        layer_starts = delay(m, loader.fetched, 1 + hw.setup_cycles, "layer_starts", reset=True)
         wiring.connect(m, sequencer.steps, folder.i)
         wiring.connect(m, sequencer.stores, store.i)
         wiring.connect(m, folder.o, feeder.i)
@@ -63,17 +69,17 @@ class Accelerator(wiring.Component):
             self.irq.eq(control.irq),
             control.read_error.eq(loader.error),
             control.write_error.eq(store.error),
+            control.fabric_error.eq(array.fault),
             *(engine.start.eq(layer_starts) for engine in (sequencer, folder, store)),
             sequencer.release.eq(feeder.release),
             folder.loaded.eq(loader.loaded),
             folder.stored.eq(store.stored),
-            scratchpad.split.eq(layer["split"]),
             scratchpad.write.eq(loader.write),
             scratchpad.read_a.eq(feeder.read_a),
             scratchpad.read_b.eq(feeder.read_b),
             array.a.eq(scratchpad.a),
             array.b.eq(scratchpad.b),
-            array.wave.eq(feeder.wave),
+            array.cue.eq(feeder.cue),
             array.target.eq(feeder.target),
             accumulator.target.eq(array.target_out),
             accumulator.sums.eq(array.sums),

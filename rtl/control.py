@@ -25,11 +25,14 @@ class Control(wiring.Component):
     done: Signal
     read_error: Signal
     write_error: Signal
+    fabric_error: Signal
 
     def __init__(self, axil: Any, probes: Probes) -> None:
         self.axil, self.probes = axil, probes
         outputs = {"start": Out(1), "address": Out(32), "count": Out(32), "irq": Out(1)}
-        super().__init__(outputs | {name: In(1) for name in ("busy", "done", "read_error", "write_error")})
+        super().__init__(
+            outputs | {name: In(1) for name in ("busy", "done", "read_error", "write_error", "fabric_error")}
+        )
 
     def elaborate(self, platform: object) -> Module:
         m = Module()
@@ -39,6 +42,7 @@ class Control(wiring.Component):
             Status.DONE: self.done,
             Status.READ_ERROR: self.read_error,
             Status.WRITE_ERROR: self.write_error,
+            Status.FABRIC_ERROR: self.fabric_error,
         }
         status = Signal(len(Status))
         cleared = Signal.like(status)
@@ -53,7 +57,7 @@ class Control(wiring.Component):
         m.d.comb += [axil.awready.eq(writing), axil.wready.eq(writing)]
         mask = wire(m, Cat(bit.replicate(8) for bit in axil.wstrb), "mask")
         written = wire(m, axil.wdata & mask, "written")
-        settings = {
+        settings: dict[int, Signal] = {
             Register.INTERRUPT_ENABLE: enabled,
             Register.DESCRIPTOR_ADDRESS: self.address,
             Register.DESCRIPTOR_COUNT: self.count,

@@ -201,7 +201,7 @@ class Dma(wiring.Component):
             ]
 
     def _count_beats(self, m: Module, bursts: Any) -> None:
-        burst = Signal(bursts.payload.shape(), reset_less=True)
+        burst: Any = Signal(bursts.payload.shape(), reset_less=True)
         ends = wire(m, burst.more_beats == 0, "ends_burst")
         out = self.o.payload
         m.d.comb += [

@@ -2,19 +2,21 @@
 
 from typing import Any
 
-from amaranth import Module, Mux, Signal, signed
+from amaranth import Module, Mux, Signal, Value, signed
 from amaranth.lib import data, stream, wiring
 from amaranth.lib.wiring import In, Out
 
+from gridfold.arch.generated import Generated
+from gridfold.arch.mavec import MAX_TAPS, Mavec
 from gridfold.arch.systolic import Systolic
-from gridfold.arch.timing import LOOKAHEAD, MIN_PASS
+from gridfold.arch.timing import LOOKAHEAD
 from gridfold.rtl.layer import LayerRegisters
 from gridfold.rtl.parts import Queue, credits, larger, register, smaller, wire
 from gridfold.rtl.probes import Probes
 from gridfold.rtl.sequencer import RELEASE, step_layout
 
 
-def pass_layout(hw: Systolic, layer: LayerRegisters) -> data.StructLayout:
+def pass_layout(hw: Generated, layer: LayerRegisters) -> data.StructLayout:
     """`pixels` by `filters` by `depth` MACs. The padding bounds are relative to this pass's kernel tap."""
     local, count = layer.scratchpad_bits, layer.accumulator_bits
     flags = ("starts_step", "starts_pixels", "starts_fold", "ends_fold", "adds", "half", "fills")
@@ -22,8 +24,10 @@ def pass_layout(hw: Systolic, layer: LayerRegisters) -> data.StructLayout:
         {
             **dict.fromkeys(("a_address", "b_address", "b_pitch"), local),
             **dict.fromkeys(("y_low", "y_high", "x_low", "x_high"), signed(local + 1)),
-            **dict.fromkeys(("pixels", "filters", "rows", "cols", "cycles", "sum_address"), count),
-            "depth": range(hw.os_chunk + 1),
+            **dict.fromkeys(("pixels", "filters", "rows", "cols", "sum_address"), count),
+            "cycles": layer.count_bits,
+            **({"channels": range(hw.cols + 1), "phase": range(MAX_TAPS)} if isinstance(hw, Mavec) else {}),
+            "depth": range(hw.vector_lanes + 1),
             **dict.fromkeys(flags, 1),
             "release": RELEASE,
         }
@@ -34,7 +38,7 @@ class Folder(wiring.Component):
     """Walks folds of pixels, folds of filters, runs and chunks of a run, outermost first.
 
     A step starts when its blocks are `loaded` and, if it opens sums, when the accumulator has room.
-    Throughput: a pass in `MIN_PASS` cycles, also from one step to the next.
+    Throughput: a pass in four cycles, also from one step to the next.
     """
 
     start: Signal
@@ -46,7 +50,7 @@ class Folder(wiring.Component):
     lacks_room: Signal
     idle: Signal
 
-    def __init__(self, hw: Systolic, layer: LayerRegisters, probes: Probes) -> None:
+    def __init__(self, hw: Generated, layer: LayerRegisters, probes: Probes) -> None:
         self.hw, self.layer, self.probes = hw, layer, probes
         super().__init__(
             {
@@ -89,17 +93,26 @@ class Folder(wiring.Component):
         ends_run, ends_row, ends_fold, ends_filters, ends_step = state(
             1, "ends_run", "ends_row", "ends_fold", "ends_filters", "ends_step"
         )
-        (depth,) = state(range(hw.os_chunk + 1), "depth")
+        (depth,) = state(range(hw.vector_lanes + 1), "depth")
         sizes = {name: wire(m, layer.size(name, step.last), f"block_{name}") for name in _STEP_SIZES}
+
+        (b_fold,) = state(layer.scratchpad_bits, "b_fold")
+        # Only MAVeC's chunks can start within a channel: `phase` taps into it.
+        (phase,) = state(range(MAX_TAPS), "phase")
+        is_mavec = isinstance(hw, Mavec)
+        reach = wire(m, phase + layer["phase_step"][: len(phase)], "reach")
+        carries = wire(m, is_mavec & (layer["phase_step"] != 0) & (reach >= layer["taps"]), "carries")
+        next_phase = wire(m, Mux(carries, reach - layer["taps"], reach), "next_phase", len(phase))
+        chunk_step = wire(m, layer["chunk_step"] + layer.in_bytes(carries), "chunk_step")
 
         def restart(level: int) -> None:
             """Begin the loops inside `level`, from 0 for the step's own to 4 for the chunks of a run."""
             by_level = [
                 [pixels_left.eq(sizes["pixels"]), sum_row.eq(0), starts_step.eq(1)],
-                [filters_left.eq(sizes["filters"]), first_filter.eq(0), starts_pixels.eq(1)],
+                [filters_left.eq(sizes["filters"]), first_filter.eq(0), b_fold.eq(0), starts_pixels.eq(1)],
                 [down_left.eq(layer["runs_down"]), y.eq(0), reduced.eq(0), starts_fold.eq(1)],
                 [across_left.eq(layer["runs_across"]), run_x.eq(0), x.eq(0)],
-                [run_left.eq(sizes["run_bytes"])],
+                [run_left.eq(sizes["run_length"]), phase.eq(0)],
             ]
             m.d.sync += by_level[level:]
 
@@ -108,10 +121,6 @@ class Folder(wiring.Component):
         open_sums = credits(m, "open_sums", 2, give=begins & step.opens_sums, take=self.stored)
         has_room = ~step.opens_sums | (open_sums < Mux(layer["whole_accumulator"], 1, 2))
         is_os, is_is = layer.runs("os"), layer.runs("is")
-        # Sums stay in an output-stationary array for a whole fold; otherwise every pass is one.
-        drains = ~is_os | ends_fold
-        widest = register(m, larger(pixels, Mux(is_is, filters, 0)), "widest")
-        span = register(m, pixels + filters + depth - 2, "span", shape=layer.accumulator_bits)
 
         with m.FSM():
             with m.State("wait"):
@@ -157,7 +166,10 @@ class Folder(wiring.Component):
                         restart(1)
                     with m.Elif(ends_fold):
                         m.d.sync += filters_left.eq(filters_left - filters)
-                        m.d.sync += first_filter.eq(first_filter + filters)
+                        m.d.sync += [
+                            first_filter.eq(first_filter + filters),
+                            b_fold.eq(b_fold + sizes["b_fold_step"]),
+                        ]
                         restart(2)
                     with m.Elif(ends_row):
                         m.d.sync += [down_left.eq(down_left - 1), y.eq(y + layer["run_step_y"])]
@@ -167,15 +179,19 @@ class Folder(wiring.Component):
                         m.d.sync += [across_left.eq(across_left - 1), run_x.eq(next_run), x.eq(next_run)]
                         restart(4)
                     with m.Else():
-                        m.d.sync += [run_left.eq(run_left - depth), x.eq(x + depth)]
+                        m.d.sync += [
+                            run_left.eq(run_left - depth),
+                            x.eq(x + chunk_step),
+                            phase.eq(next_phase),
+                        ]
         with m.If(self.start):
             m.d.sync += half.eq(0)
 
-        reading = larger(widest, register(m, larger(depth, MIN_PASS), "deepest"))
-        cycles = Mux(layer["serial"] & drains, larger(span, MIN_PASS), reading)
         fields = {
             "a_address": register(m, step.a_slot + y + x, "a_address"),
-            "b_address": register(m, step.b_slot + Mux(is_is, reduced, first_filter), "b_address"),
+            "b_address": register(
+                m, step.b_slot + b_fold + Mux(is_is | is_mavec, layer.in_bytes(reduced), 0), "b_address"
+            ),
             "b_pitch": sizes["b_pitch"],
             **{name: register(m, step[name] - y, name) for name in ("y_low", "y_high")},
             **{name: register(m, step[name] - x, name) for name in ("x_low", "x_high")},
@@ -184,7 +200,6 @@ class Folder(wiring.Component):
             "depth": depth,
             "rows": sizes["rows"],
             "cols": sizes["cols"],
-            "cycles": cycles + Mux(layer["pause"] & ends_step, hw.os_chunk, 0),
             "sum_address": register(m, sum_row + first_filter, "sum_address"),
             "starts_step": starts_step,
             "starts_pixels": starts_pixels,
@@ -194,6 +209,13 @@ class Folder(wiring.Component):
             "half": half,
             "fills": ends_step & step.closes_sums,
         }
+        if isinstance(hw, Mavec):
+            channels = layer.size("channels", step.last) - layer.in_elements(x)
+            touched = Mux(ends_run, channels, layer.in_elements(chunk_step) + (next_phase != 0))
+            waits = Mux(layer["serial"], hw.fabric_latency("reserved"), hw.min_pass)
+            fields |= {"channels": register(m, touched, "channels"), "phase": phase, "cycles": waits}
+        else:
+            fields["cycles"] = self._systolic_cycles(m, hw, (pixels, filters, depth), ends_fold, ends_step)
         m.d.comb += [out[name].eq(value) for name, value in fields.items()]
         with m.If(ends_step):
             m.d.comb += [
@@ -205,5 +227,19 @@ class Folder(wiring.Component):
         self.probes.wait(m, "accumulator", self.lacks_room)
         return m
 
+    def _systolic_cycles(
+        self, m: Module, hw: Systolic, sizes: tuple[Value, Value, Value], ends_fold: Value, ends_step: Value
+    ) -> Value:
+        """A pass's length, from the cycle after its sizes."""
+        layer, (pixels, filters, depth) = self.layer, sizes
+        widest = register(m, larger(pixels, Mux(layer.runs("is"), filters, 0)), "widest")
+        reading = larger(widest, register(m, larger(depth, hw.min_pass), "deepest"))
+        span = register(m, pixels + filters + depth - 2, "span", shape=layer.count_bits)
+        # Sums stay in an output-stationary array for a whole fold; otherwise every pass is one.
+        waits = layer["serial"] & (~layer.runs("os") | ends_fold)
+        return Mux(waits, larger(span, hw.min_pass), reading) + Mux(
+            layer["pause"] & ends_step, hw.os_chunk, 0
+        )
 
-_STEP_SIZES = ("pixels", "filters", "rows", "cols", "run_bytes", "b_pitch")
+
+_STEP_SIZES = ("pixels", "filters", "rows", "cols", "run_length", "b_pitch", "b_fold_step")

@@ -1,12 +1,15 @@
 """The running layer's descriptor, held in registers that all engines read."""
 
+from collections.abc import Callable
 from typing import Any
 
-from amaranth import Array, Cat, Const, Module, Signal, Value
+from amaranth import Array, Cat, Const, Module, Mux, Signal, Value
 from amaranth.lib import data
 
 from gridfold.arch.descriptor import AXES, BIT_OFFSETS, FIELDS, Kind
-from gridfold.arch.systolic import DATAFLOWS, Dataflow, Systolic
+from gridfold.arch.formats import FORMATS, Format
+from gridfold.arch.generated import Generated
+from gridfold.arch.shell import FLOWS, Flow
 
 # For each axis, whether a block is the last along it.
 LAST_FLAGS = data.StructLayout(dict.fromkeys(AXES, 1))
@@ -15,10 +18,11 @@ LAST_FLAGS = data.StructLayout(dict.fromkeys(AXES, 1))
 class LayerRegisters:
     """The fields, each only as wide as this build needs. They change only between layers."""
 
-    def __init__(self, hw: Systolic) -> None:
-        self._dataflows = hw.dataflows
+    def __init__(self, hw: Generated) -> None:
+        self._hw = hw
         self.scratchpad_bits = hw.scratchpad_bytes.bit_length()
         self.accumulator_bits = (4 * hw.accumulator_words).bit_length()
+        self.count_bits = max(self.accumulator_bits, (2 * hw.fabric_latency(hw.flows[-1])).bit_length())
         kept: dict[Kind, int] = {"scratchpad": self.scratchpad_bits, "accumulator": self.accumulator_bits}
         self._axes = {field.name: field.by for field in FIELDS}
         self._tables = {
@@ -41,11 +45,29 @@ class LayerRegisters:
         """The entry of table `name` for a block with these `LAST_FLAGS`."""
         return Value.cast(Array(self._tables[name])[Cat(last[axis] for axis in self._axes[name])])
 
-    def runs(self, dataflow: Dataflow) -> Value:
-        """Whether the layer has this dataflow. Constant where the build leaves no choice."""
-        if dataflow not in self._dataflows or set(self._dataflows) == {dataflow}:
-            return Const(dataflow in self._dataflows)
-        return self["dataflow"] == DATAFLOWS.index(dataflow)
+    def runs(self, flow: Flow) -> Value:
+        """Whether the layer has this dataflow or layout. Constant where the build leaves no choice."""
+        if flow not in self._hw.flows or len(self._hw.flows) == 1:
+            return Const(flow in self._hw.flows)
+        return self["flow"] == FLOWS.index(flow)
+
+    def by_format(self, build: Callable[[Format], Any]) -> Any:
+        """What `build` gives for the layer's format. Only the formats that the hardware holds are built."""
+        first, *others = self._hw.held_formats
+        value = build(first)
+        for other in others:
+            value = Mux(self["dtype"] == list(FORMATS).index(other.name), build(other), value)
+        return value
+
+    @property
+    def is_float(self) -> Value:
+        return self.by_format(lambda each: Const(each.is_float))
+
+    def in_bytes(self, elements: Value) -> Value:
+        return self.by_format(lambda each: elements.shift_left(each.bytes.bit_length() - 1))
+
+    def in_elements(self, size: Value) -> Value:
+        return self.by_format(lambda each: size.shift_right(each.bytes.bit_length() - 1))
 
     def load(self, m: Module, index: Value, beat: Value) -> None:
         """Take the fields that lie in beat number `index` of the descriptor."""

@@ -8,7 +8,7 @@ from amaranth.lib import stream, wiring
 from amaranth.lib.wiring import In, Out
 
 from gridfold.arch.descriptor import PIXEL_AXES
-from gridfold.arch.systolic import Systolic
+from gridfold.arch.generated import Generated
 from gridfold.arch.timing import LOOKAHEAD, SCRATCHPAD_WRITE
 from gridfold.rtl.dma import Dma, Pitches, block_layout
 from gridfold.rtl.layer import LayerRegisters
@@ -35,7 +35,7 @@ class Loader(wiring.Component):
     fetched: Signal
     error: Signal
 
-    def __init__(self, hw: Systolic, layer: LayerRegisters, axi: Any, probes: Probes) -> None:
+    def __init__(self, hw: Generated, layer: LayerRegisters, axi: Any, probes: Probes) -> None:
         self.hw, self.layer, self.axi, self.probes = hw, layer, axi, probes
         super().__init__(
             {
@@ -86,7 +86,7 @@ class Loader(wiring.Component):
             ),
         ]
 
-        size = wire(m, beat.last - beat.first + 1, "size", range(hw.bus_bytes + 1))
+        size = wire(m, layer.in_elements(beat.last - beat.first + 1), "size", range(hw.bus_bytes + 1))
         for tensor, target in (("a", Target.A), ("b", Target.B)):
             elements = Mux(valid & (beat.tag == target), size, 0)
             self.probes.count(m, f"dram_{tensor}_reads", elements)

@@ -41,10 +41,13 @@ def lanes(vector: Value, width: int) -> list[Value]:
     return [vector[start : start + width] for start in range(0, len(vector), width)]
 
 
-def rotate_down(vector: Value, amount: Value, lane_bits: int) -> Value:
-    """Lane `amount` of `vector` comes to lane 0. `lane_bits` is a power of two."""
-    offset = Cat(Const(0, lane_bits.bit_length() - 1), amount)
-    return (Cat(vector, vector) >> offset)[: len(vector)]
+def rotate_down(m: Module, vector: Value, amount: Value, lane_bits: int, name: str) -> Value:
+    """Lane `amount` of `vector` comes to lane 0. Stages, since Amaranth takes quadratic time over a shift."""
+    for bit in reversed(range(len(amount))):
+        vector = wire(
+            m, Mux(amount[bit], vector.rotate_right(lane_bits << bit), vector), f"{name}_by_{1 << bit}"
+        )
+    return vector
 
 
 def lanes_between(low: Any, high: Any, count: int) -> Value:
@@ -61,6 +64,23 @@ def any_of(values: Sequence[Value]) -> Value:
     """The bitwise OR of `values`, as a balanced tree."""
     half = len(values) // 2
     return any_of(values[:half]) | any_of(values[half:]) if half else values[0]
+
+
+def total(values: Sequence[Value]) -> Value:
+    half = len(values) // 2
+    return total(values[:half]) + total(values[half:]) if half else values[0]
+
+
+def count_ones(m: Module, flags: Value, name: str) -> Value:
+    """Neighbouring counts are added all at once, in one word: the adder tree, but quick to simulate."""
+    width, span = len(flags), 1
+    counts = wire(m, flags, f"{name}_flags")
+    while span < width:
+        low_halves = sum(1 << bit for bit in range(width) if bit // span % 2 == 0)
+        pairs = (counts & low_halves) + (counts.shift_right(span) & low_halves)
+        span *= 2
+        counts = wire(m, pairs, f"{name}_by_{span}", width)
+    return counts[: width.bit_length()]
 
 
 def fires(port: Any) -> Value:

@@ -4,15 +4,15 @@ from typing import Any
 
 from amaranth import Module, Signal
 
+from gridfold.arch.generated import Generated
 from gridfold.arch.registers import COUNTERS, WAITS
-from gridfold.arch.systolic import Systolic
 
 
 class Probes:
     """Each counter's increment and each wait flag, one cycle after the event."""
 
-    def __init__(self, hw: Systolic) -> None:
-        most = max(hw.pes, hw.word_bytes + hw.cols)
+    def __init__(self, hw: Generated) -> None:
+        most = max(hw.pes, hw.word_bytes + hw.sum_lanes)
         self.increments = {name: Signal(range(most + 1), name=f"count_{name}") for name in COUNTERS}
         self.waits = {name: Signal(name=f"wait_{name}") for name in WAITS}
 

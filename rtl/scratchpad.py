@@ -2,12 +2,15 @@
 
 from typing import Any
 
-from amaranth import Array, Cat, Module, Mux, Signal, Value
+from amaranth import Array, Cat, Const, Module, Mux, Signal, Value
 from amaranth.lib import data, wiring
 from amaranth.lib.wiring import In, Out
 
-from gridfold.arch.systolic import Systolic
+from gridfold.arch.formats import Format
+from gridfold.arch.generated import Generated
 from gridfold.arch.timing import RAM_READ
+from gridfold.rtl.floats import widen_bf16, widen_fp16
+from gridfold.rtl.layer import LayerRegisters
 from gridfold.rtl.parts import delay, keep_lanes, lanes, lanes_between, register, rotate_down, wire
 from gridfold.rtl.ram import Ram
 from gridfold.rtl.shared import Library
@@ -15,46 +18,44 @@ from gridfold.rtl.shared import Library
 _HALVES = ("even", "odd")
 
 
-def write_layout(hw: Systolic) -> data.StructLayout:
+def write_layout(hw: Generated) -> data.StructLayout:
     """Bytes `first` to `last` of `data` go to `address` onward."""
     span = {"first": range(hw.bus_bytes), "last": range(hw.bus_bytes)}
     return data.StructLayout({"valid": 1, "address": range(hw.scratchpad_bytes), **span, "data": hw.bus_bits})
 
 
-def read_layout(hw: Systolic) -> data.StructLayout:
-    """Lane 0 is the byte at `address`. Lanes outside `low` to `high - 1` read as zero."""
-    lane = range(hw.vector_bytes + 1)
+def read_layout(hw: Generated) -> data.StructLayout:
+    """Lane 0 is the element at `address`. Lanes outside `low` to `high - 1` read as zero."""
+    lane = range(hw.vector_lanes + 1)
     return data.StructLayout({"address": range(hw.scratchpad_bytes), "low": lane, "high": lane})
 
 
 class Scratchpad(wiring.Component):
-    """Banks below `split` answer port a, and the rest port b.
+    """Banks below the layer's `split` answer port a, and the rest port b.
 
     Even and odd words lie in separate RAMs, so any vector is one access. Within a block, writes must
     come at rising addresses, and they may leave garbage in the bytes that they skip: in return the
-    RAMs need no byte enables. Latencies: `timing.SCRATCHPAD_READ` and `timing.SCRATCHPAD_WRITE`.
+    RAMs need no byte enables. Latencies: `Shell.read_latency` and `timing.SCRATCHPAD_WRITE`.
     """
 
-    split: Signal
     write: Any
     read_a: Any
     read_b: Any
     a: Signal
     b: Signal
 
-    def __init__(self, hw: Systolic, library: Library) -> None:
-        self.hw, self.library = hw, library
+    def __init__(self, hw: Generated, layer: LayerRegisters, library: Library) -> None:
+        self.hw, self.layer, self.library = hw, layer, library
         self.byte_bits = hw.word_bytes.bit_length() - 1
         self.bank_rows = hw.bank_bytes // (2 * hw.word_bytes)
         self.row_bits = self.bank_rows.bit_length() - 1
         super().__init__(
             {
-                "split": In(range(hw.scratchpad_bytes)),
                 "write": In(write_layout(hw)),
                 "read_a": In(read_layout(hw)),
                 "read_b": In(read_layout(hw)),
-                "a": Out(8 * hw.vector_bytes),
-                "b": Out(8 * hw.vector_bytes),
+                "a": Out(hw.operand_bits * hw.vector_lanes),
+                "b": Out(hw.operand_bits * hw.vector_lanes),
             }
         )
 
@@ -64,7 +65,7 @@ class Scratchpad(wiring.Component):
         reads = {"a": self.read_a, "b": self.read_b}
         rows = {port: self._rows(m, read.address, port) for port, read in reads.items()}
         wanted = {port: register(m, read.low < read.high, f"{port}_wanted") for port, read in reads.items()}
-        first_b_bank = self.split[hw.bank_bytes.bit_length() - 1 :]
+        first_b_bank = self.layer["split"][hw.bank_bytes.bit_length() - 1 :]
         all_rows = hw.scratchpad_bytes // (2 * hw.word_bytes)
 
         words: dict[str, list[Value]] = {half: [] for half in _HALVES}
@@ -93,10 +94,26 @@ class Scratchpad(wiring.Component):
                 pair.append(register(m, Value.cast(Array(words[half])[bank]), f"{port}_{half}_word"))
             read = reads[port]
             offset = delay(m, read.address[: self.byte_bits + 1], 3 + RAM_READ, f"{port}_offset")
-            mask = delay(m, lanes_between(read.low, read.high, hw.vector_bytes), 3 + RAM_READ, f"{port}_mask")
-            aligned = wire(m, rotate_down(Cat(pair), offset, 8), f"{port}_aligned", len(vector))
-            m.d.comb += vector.eq(register(m, keep_lanes(aligned, mask, 8), f"{port}_vector"))
+            mask = lanes_between(read.low, read.high, hw.vector_lanes)
+            mask = delay(m, mask, hw.read_latency - 1, f"{port}_mask")
+            elements = wire(
+                m, rotate_down(m, Cat(pair), offset, 8, port), f"{port}_aligned", 8 * hw.vector_bytes
+            )
+            if hw.has_floats:
+                elements = self._widen(m, register(m, elements, f"{port}_narrow"), port)
+            m.d.comb += vector.eq(register(m, keep_lanes(elements, mask, hw.operand_bits), f"{port}_vector"))
         return m
+
+    def _widen(self, m: Module, elements: Value, port: str) -> Value:
+        """32 bits for each lane: an FP32 number, or an int8 in the low byte."""
+
+        def widen(each: Format) -> Value:
+            narrow = lanes(elements, 8 * each.bytes)[: self.hw.vector_lanes]
+            if convert := {"fp16": widen_fp16, "bf16": widen_bf16}.get(each.name):
+                return Cat(convert(m, element) for element in narrow)
+            return Cat(Cat(element, Const(0, 32 - len(element))) for element in narrow)
+
+        return wire(m, self.layer.by_format(widen), f"{port}_wide")
 
     def _rows(self, m: Module, address: Value, name: str) -> dict[str, Signal]:
         """The rows of the word that holds `address` and of the next word, a cycle later."""
@@ -107,11 +124,11 @@ class Scratchpad(wiring.Component):
         }
 
     def _pack(self, m: Module) -> list[tuple[Value, Value, Value]]:
-        """Each half's (enable, row, word): a beat joins the bytes before it and may spill into a second word."""
+        """Each half's (enable, row, word): a beat joins the bytes before it, and may spill over a word."""
         hw, write = self.hw, self.write
         start = write.address[: self.byte_bits]
         turn = wire(m, write.first - start, "turn", range(hw.bus_bytes))
-        turned = register(m, rotate_down(write.data, turn, 8), "turned")
+        turned = register(m, rotate_down(m, write.data, turn, 8, "beat"), "turned")
         valid = register(m, write.valid, "write_valid", reset=True)
         is_odd = register(m, write.address[self.byte_bits], "write_is_odd")
         spills = register(m, start + write.last - write.first >= hw.word_bytes, "spills")

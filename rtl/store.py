@@ -7,7 +7,7 @@ from amaranth.lib import data, stream, wiring
 from amaranth.lib.wiring import In, Out
 
 from gridfold.arch.descriptor import PIXEL_AXES
-from gridfold.arch.systolic import Systolic
+from gridfold.arch.generated import Generated
 from gridfold.arch.timing import ACCUMULATOR_READ, LOOKAHEAD
 from gridfold.rtl.accumulator import drain_layout
 from gridfold.rtl.dma import Dma, Pitches, block_layout
@@ -36,7 +36,7 @@ class Store(wiring.Component):
     idle: Signal
     error: Signal
 
-    def __init__(self, hw: Systolic, layer: LayerRegisters, axi: Any, probes: Probes) -> None:
+    def __init__(self, hw: Generated, layer: LayerRegisters, axi: Any, probes: Probes) -> None:
         self.hw, self.layer, self.axi, self.probes = hw, layer, axi, probes
         super().__init__(
             {

@@ -1,13 +1,14 @@
 """Runs layers on a device, and reads back what its counters measured."""
 
 from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from gridfold.arch.descriptor import DESCRIPTOR_BYTES
+from gridfold.arch.generated import Generated
 from gridfold.arch.registers import ACCESSES, COUNTER_OFFSETS, STALLS, WAITS, Register, Status
-from gridfold.arch.systolic import Systolic
 from gridfold.mapping.cost import Cost
 from gridfold.mapping.generated.model import cost_of
 from gridfold.mapping.generated.notation import to_plan
@@ -26,20 +27,22 @@ _UNWRITTEN = 0xA5
 
 
 class Driver:
-    def __init__(self, device: Device, hw: Systolic) -> None:
+    def __init__(self, device: Device, hw: Generated) -> None:
         self.device, self.hw = device, hw
 
     def run(
         self,
         shape: Shape,
         mapping: Mapping,
-        a: NDArray[np.int8],
-        b: NDArray[np.int8],
+        a: NDArray[Any],
+        b: NDArray[Any],
         *,
         expected_cycles: int,
         progress: Callable[[int], None] | None = None,
-    ) -> tuple[NDArray[np.int32], Cost]:
-        """One layer's result and measured cost. Tensors are in the layouts of `shape.tensors`."""
+    ) -> tuple[NDArray[Any], Cost]:
+        """One layer's result and measured cost. Tensors are in the layouts of `shape.tensors`,
+        and the operands in the format `hw.dtype`.
+        """
         plan = to_plan(shape, self.hw, mapping)
         at = lowering.place(plan, DESCRIPTOR_BYTES)
         self.device.write_memory(0, np.frombuffer(lowering.descriptor(plan, at), np.uint8))
@@ -47,7 +50,7 @@ class Driver:
         self.device.write_memory(at.b, lowering.weight_bytes(shape, plan, b))
         self.device.write_memory(at.c, np.full(at.end - at.c, _UNWRITTEN, np.uint8))
         cost = self.run_descriptors(0, 1, expected_cycles=expected_cycles, progress=progress)
-        return lowering.output_tensor(shape, self.device.read_memory(at.c, at.end - at.c)), cost
+        return lowering.output_tensor(shape, self.hw, self.device.read_memory(at.c, at.end - at.c)), cost
 
     def run_descriptors(
         self, address: int, count: int, *, expected_cycles: int, progress: Callable[[int], None] | None = None
@@ -75,11 +78,14 @@ class Driver:
         for error, access in ((Status.READ_ERROR, "read"), (Status.WRITE_ERROR, "write")):
             if status & error:
                 raise CheckError(f"the memory answered a {access} with an error")
+        if status & Status.FABRIC_ERROR:
+            raise CheckError("a message in the fabric was malformed, collided with another or left the array")
         counters = {name: words[2 * n] | words[2 * n + 1] << 32 for n, name in enumerate(COUNTER_OFFSETS)}
         return cost_of(
             self.hw,
             counters["macs"],
-            {access: counters["_".join(access)] for access in ACCESSES},
+            {access: counters["_".join(access)] for access in ACCESSES if access[0] in self.hw.byte_pj},
             Totals(*(counters[name] for name in Totals._fields)),
             {cause: counters[f"stall_{cause}"] for cause in STALLS},
+            counters["gated_macs"],
         )

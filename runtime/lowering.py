@@ -2,15 +2,19 @@
 
 from itertools import product
 from math import prod
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from gridfold.arch.descriptor import DESCRIPTOR_BYTES, PIXEL_AXES, POSITIONS, UNBOUNDED, pack
-from gridfold.arch.systolic import DATAFLOWS, Systolic
+from gridfold.arch.formats import FORMATS, SUM_BYTES
+from gridfold.arch.generated import Generated
+from gridfold.arch.mavec import Mavec
+from gridfold.arch.shell import FLOWS
+from gridfold.mapping.generated import shift
 from gridfold.mapping.generated.notation import to_plan
-from gridfold.mapping.generated.plan import SUM_BYTES, Plan
+from gridfold.mapping.generated.plan import Plan
 from gridfold.mapping.generated.volume import round_up
 from gridfold.mapping.nest import Mapping
 from gridfold.runtime.device import MAX_MEMORY_BYTES
@@ -29,7 +33,7 @@ class Addresses(NamedTuple):
     end: int
 
 
-def memory_bytes(shape: Shape, hw: Systolic, mapping: Mapping) -> int:
+def memory_bytes(shape: Shape, hw: Generated, mapping: Mapping) -> int:
     """The memory that running this layer takes. Raises InputError if it is too large to run."""
     return place(to_plan(shape, hw, mapping), DESCRIPTOR_BYTES).end
 
@@ -54,18 +58,25 @@ def place(plan: Plan, start: int) -> Addresses:
     return Addresses(a, b, c, end)
 
 
-def input_bytes(shape: Shape, a: NDArray[np.int8]) -> NDArray[np.uint8]:
+def input_bytes(shape: Shape, a: NDArray[Any]) -> NDArray[np.uint8]:
     """The input as it lies in memory: once, channels last, with no padding."""
     channels_last = a if isinstance(shape, Gemm) else a.transpose(0, 2, 3, 1)
     return np.ascontiguousarray(channels_last).view(np.uint8).ravel()
 
 
-def weight_bytes(shape: Shape, plan: Plan, b: NDArray[np.int8]) -> NDArray[np.uint8]:
-    """The weights, block by block. A block is reduction by filters, or the transpose if inputs stay."""
+def weight_bytes(shape: Shape, plan: Plan, b: NDArray[Any]) -> NDArray[np.uint8]:
+    """The weights, block by block. Each is reduction by filters, or the transpose if filters are read."""
     volume, block, trips = plan.volume, plan.block, plan.trips
-    kernel = (trips["kernel_rows"], block.kernel_rows, trips["kernel_cols"], block.kernel_cols)
+    kernel = (
+        trips["kernel_rows"],
+        block.kernel_rows // plan.fold_rows,
+        plan.fold_rows,
+        trips["kernel_cols"],
+        block.kernel_cols,
+    )
     weights = (b.T if isinstance(shape, Gemm) else b).reshape(volume.groups, volume.filters, -1, *kernel)
-    image = np.zeros(_weight_grid(plan), np.int8)
+    *blocks, block_bytes = _weight_grid(plan)
+    image = np.zeros((*blocks, block_bytes // plan.element), b.dtype)
 
     def parts(axis: str) -> list[tuple[slice, slice, int]]:
         """The whole blocks along `axis`, then the last: (blocks, elements, size of each)."""
@@ -73,19 +84,22 @@ def weight_bytes(shape: Shape, plan: Plan, b: NDArray[np.int8]) -> NDArray[np.ui
         leading = [(slice(count), slice(count * whole), whole)] if count else []
         return [*leading, (slice(count, None), slice(count * whole, None), last)]
 
-    within = (2, 6, 8, 4) if plan.schedule.dataflow == "is" else (6, 8, 4, 2)
+    # By filter (2), channel (4), band of kernel rows (6), row in the band (7) and kernel column (9).
+    within = (2, 6, 7, 9, 4) if plan.schedule.flow == "is" else (6, 7, 9, 4, 2)
+    if isinstance(plan.hw, Mavec):
+        weights, within = weights[..., ::-1], (2, 6, 4, 7, 9)
     for (f_blocks, filters, f_size), (c_blocks, channels, c_size) in product(
         parts("filters"), parts("channels")
     ):
         part = weights[:, filters, channels]
         part = part.reshape(volume.groups, part.shape[1] // f_size, f_size, -1, c_size, *kernel)
         target = image[:, f_blocks, :, :, c_blocks, : plan.taps * c_size * f_size]
-        target[...] = part.transpose(0, 1, 5, 7, 3, *within).reshape(target.shape)
+        target[...] = part.transpose(0, 1, 5, 8, 3, *within).reshape(target.shape)
     return image.view(np.uint8).ravel()
 
 
-def output_tensor(shape: Shape, data: NDArray[np.uint8]) -> NDArray[np.int32]:
-    sums = data.view("<i4")
+def output_tensor(shape: Shape, hw: Generated, data: NDArray[np.uint8]) -> NDArray[Any]:
+    sums = data.view("<f4" if hw.format.is_float else "<i4")
     if isinstance(shape, Gemm):
         return sums.reshape(shape.m, shape.n)
     return np.ascontiguousarray(sums.reshape(shape.n, shape.p, shape.q, shape.k).transpose(0, 3, 1, 2))
@@ -100,8 +114,10 @@ def descriptor(plan: Plan, at: Addresses) -> bytes:
             **_weight_fields(plan, at.b),
             **_ring_fields(plan),
             **_pass_fields(plan),
+            **_shift_fields(plan),
             **_output_fields(plan, at.c),
-            "dataflow": DATAFLOWS.index(schedule.dataflow),
+            "flow": FLOWS.index(schedule.flow),
+            "dtype": list(FORMATS).index(plan.hw.dtype),
             "filters_outer": schedule.filters_outer,
             "hold_a": schedule.hold_a,
             "hold_b": schedule.hold_b,
@@ -121,21 +137,23 @@ def _weight_grid(plan: Plan) -> list[int]:
 
 
 def _input_fields(plan: Plan, address: int) -> _Fields:
-    block, (image, row, pixel) = plan.block, plan.a_pitches
+    image, row, pixel = plan.a_pitches
     fields: _Fields = {
         "a_start": address,
         **{f"a_step_{axis}": plan.a_steps[axis] for axis in POSITIONS["a"]},
-        "a_segment": [UNBOUNDED] * 2 if plan.a_is_contiguous else plan.sizes["channels"],
+        "a_segment": [UNBOUNDED] * 2
+        if plan.a_is_contiguous
+        else [n * plan.element for n in plan.sizes["channels"]],
         "a_local_images": plan.local_image,
         "a_local_rows": plan.local_row,
-        "a_local_cols": UNBOUNDED if plan.a_is_contiguous else block.channels,
+        "a_local_cols": UNBOUNDED if plan.a_is_contiguous else plan.local_pixel,
         "a_pitch_images": image,
         "a_pitch_rows": row * plan.y_spacing,
         "a_pitch_cols": pixel * plan.x_spacing,
     }
     for name, window, pitch, local, spacing, extents in (
         ("y", plan.volume.y, row, plan.local_row, plan.y_spacing, plan.y_extents),
-        ("x", plan.volume.x, pixel, block.channels, plan.x_spacing, plan.x_extents),
+        ("x", plan.volume.x, pixel, plan.local_pixel, plan.x_spacing, plan.x_extents),
     ):
         fields |= {
             f"{name}_start": -window.pad * pitch,
@@ -143,23 +161,34 @@ def _input_fields(plan: Plan, address: int) -> _Fields:
             f"{name}_limit": window.size * local if window.padded else _POSITION_LIMIT - 1,
             f"{name}_extent": [extent * local for extent in extents],
             f"stride_{name}": window.stride // spacing * local,
-            f"run_step_{name}": window.dilation // spacing * local,
         }
         for axis in POSITIONS[name]:
             fields[f"{name}_step_{axis}"] = plan.a_steps[axis]
             # Local positions serve only to find the padding.
             fields[f"local_{name}_step_{axis}"] = plan.a_steps[axis] // pitch * local * window.padded
-    return fields
+    tap_step_y = plan.volume.y.dilation // plan.y_spacing * plan.local_row
+    tap_step_x = plan.volume.x.dilation // plan.x_spacing * plan.local_pixel
+    old_taps = plan.block.kernel_cols - shift.new_taps(plan.volume.x, plan.block.kernel_cols)
+    return fields | {
+        "tap_step_y": tap_step_y,
+        "run_step_y": tap_step_y * plan.fold_rows,
+        "run_step_x": tap_step_x,
+        "new_taps_x": tap_step_x * old_taps,
+    }
 
 
 def _weight_fields(plan: Plan, address: int) -> _Fields:
-    grid = _weight_grid(plan)
+    grid, by_filter = _weight_grid(plan), plan.schedule.flow not in ("os", "ws")
     blocks = [(plan.taps * n, filters) for n in plan.sizes["channels"] for filters in plan.sizes["filters"]]
     return {
         "b_start": address,
         **{f"b_step_{axis}": prod(grid[index + 1 :]) for index, axis in enumerate(POSITIONS["b"])},
-        "b_bytes": [depth * filters for depth, filters in blocks],
-        "b_pitch": [depth if plan.schedule.dataflow == "is" else filters for depth, filters in blocks],
+        "b_bytes": [depth * filters * plan.element for depth, filters in blocks],
+        "b_pitch": [(depth if by_filter else filters) * plan.element for depth, filters in blocks],
+        "b_fold_step": [
+            plan.schedule.fold.filters * (depth if by_filter else 1) * plan.element
+            for depth, _ in blocks[::2]
+        ],
     }
 
 
@@ -178,14 +207,29 @@ def _pass_fields(plan: Plan) -> _Fields:
     return {
         **{axis: plan.sizes[axis] for axis in (*PIXEL_AXES, "filters")},
         "pixels": [prod(sizes) for sizes in product(*(plan.sizes[axis] for axis in reversed(PIXEL_AXES)))],
-        "runs_down": plan.block.kernel_rows,
+        "runs_down": plan.block.kernel_rows // plan.fold_rows,
         "runs_across": plan.runs_across,
-        "run_bytes": [plan.taps_per_run * channels for channels in plan.sizes["channels"]],
+        "run_length": [plan.taps_per_run * channels for channels in plan.sizes["channels"]],
         "fold_pixels": fold.pixels,
         "fold_filters": fold.filters,
         "fold_depth": fold.depth,
         "sum_pitch": plan.sum_pitch,
         "sum_fold_step": fold.pixels * plan.sum_pitch,
+    }
+
+
+def _shift_fields(plan: Plan) -> _Fields:
+    schedule, window, taps = plan.schedule, plan.volume.x, plan.block.kernel_cols
+    # MAVeC has a column for each tap of a channel. In a systolic run, channels come one after another.
+    channels, taps_past = divmod(schedule.fold.depth, plan.taps_per_run if isinstance(plan.hw, Mavec) else 1)
+    return {
+        "chunk_step": channels * plan.element,
+        "phase_step": taps_past,
+        "channels": plan.sizes["channels"],
+        "taps": taps,
+        "new_taps": shift.new_taps(window, taps),
+        "fold_rows": plan.fold_rows,
+        "tap_cycles": shift.tap_cycles(schedule.flow, window, taps, plan.fold_rows),
     }
 
 

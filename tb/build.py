@@ -8,19 +8,31 @@ from pathlib import Path
 import cocotb_tools.config
 import msgspec
 
-from gridfold.arch.systolic import Systolic
+from gridfold.arch.generated import Generated
 from gridfold.tb.cache import cached
+from gridfold.tb.messages import MOST_MESSAGES
 from gridfold.tb.protocol import PERIOD_NS
 from gridfold.tb.verilate import executable
 
 log = logging.getLogger(__name__)
 
-GENERATOR_PACKAGES = ("gridfold.arch", "gridfold.rtl", "gridfold.gen")
+GENERATOR_PACKAGES = (
+    "gridfold.arch",
+    "gridfold.rtl",
+    "gridfold.rtl.mavec",
+    "gridfold.rtl.systolic",
+    "gridfold.gen",
+)
 # Compiling one column for all saves most of a large build, but about halves the cycle rate.
-HIERARCHICAL_PES = 4096
+HIERARCHICAL_PES = {
+    ("systolic", False): 4096,
+    ("systolic", True): 256,
+    ("mavec", False): 256,
+    ("mavec", True): 128,
+}
 
 
-def verilog(hw: Systolic) -> dict[str, str]:
+def verilog(hw: Generated) -> dict[str, str]:
     """What the generator emits for `hw`. Once that is cached, Amaranth is not even imported."""
 
     def fill(entry: Path) -> None:
@@ -39,18 +51,23 @@ def verilog(hw: Systolic) -> dict[str, str]:
     return json.loads((cached("verilog", key, fill) / "files.json").read_text())
 
 
-def design(hw: Systolic, sources: dict[str, str]) -> tuple[dict[str, str], list[str]]:
+def design(hw: Generated, sources: dict[str, str], *, flat: bool = False) -> tuple[dict[str, str], list[str]]:
     """The files and Verilator flags for the accelerator and its memory, in any harness."""
     files = {f"verilog/{name}": text for name, text in sources.items()} | _bench_files("axi_memory.h")
     flags = ["+incdir+verilog"]
-    if hw.pes >= HIERARCHICAL_PES:
-        files["blocks.vlt"] = '`verilator_config\nhier_block -module "gridfold_column"\n'
+    if hw.pes >= HIERARCHICAL_PES[hw.fabric, hw.has_floats] and not flat:
+        block = "gridfold_site_m" if hw.fabric == "mavec" else "gridfold_column"
+        files["blocks.vlt"] = f'`verilator_config\nhier_block -module "{block}"\n'
         flags.append("--hierarchical")
     return files, flags
 
 
-def bench_executable(hw: Systolic, sources: dict[str, str], *, waves: bool) -> Path:
-    files, flags = design(hw, sources)
+def bench_executable(hw: Generated, sources: dict[str, str], *, waves: bool, messages: bool) -> Path:
+    # A tap inside a block that is compiled on its own could not tell which instance it is in.
+    files, flags = design(hw, sources, flat=messages)
+    if messages:
+        files |= _bench_files("message_log.sv")
+        flags.append(f"-DMOST_MESSAGES={MOST_MESSAGES}")
     files |= _bench_files("bench.sv", "bench_dpi.cpp")
     files["cocotb_main.cpp"] = (cocotb_tools.config.share_dir / "lib/verilator/verilator.cpp").read_text()
     flags += ["--vpi", f"-DBUS_BITS={hw.bus_bits}", f"-DPERIOD_NS={PERIOD_NS}"]

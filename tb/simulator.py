@@ -19,9 +19,10 @@ import numpy as np
 from find_libpython import find_libpython
 from numpy.typing import NDArray
 
-from gridfold.arch.systolic import Systolic
+from gridfold.arch.generated import Generated
 from gridfold.runtime.device import MAX_MEMORY_BYTES
 from gridfold.tb.build import bench_executable, verilog
+from gridfold.tb.messages import write_listing
 from gridfold.tb.protocol import CONNECTION_ARGUMENT, Command
 from gridfold.workload.errors import CheckError, GridfoldError, InputError
 
@@ -40,9 +41,19 @@ class Simulator:
     """Starts at once, building first if need be. `sources` replaces the generated Verilog."""
 
     def __init__(
-        self, hw: Systolic, *, sources: dict[str, str] | None = None, waves: Path | None = None
+        self,
+        hw: Generated,
+        *,
+        sources: dict[str, str] | None = None,
+        waves: Path | None = None,
+        messages: Path | None = None,
     ) -> None:
-        program = bench_executable(hw, verilog(hw) if sources is None else sources, waves=waves is not None)
+        program = bench_executable(
+            hw,
+            verilog(hw) if sources is None else sources,
+            waves=waves is not None,
+            messages=messages is not None,
+        )
         self._slice_cycles = FIRST_SLICE_CYCLES
         self._connection, remote = Pipe()
         with remote, tempfile.TemporaryFile() as memory, contextlib.ExitStack() as resources:
@@ -56,6 +67,10 @@ class Simulator:
                 f"+memory_latency={hw.memory_latency}",
                 *(["--trace", "--trace-file", str(waves)] if waves else []),
             ]
+            if messages:
+                log_file = resources.enter_context(tempfile.NamedTemporaryFile("r", prefix="gridfold-"))
+                resources.callback(write_listing, log_file, messages)
+                arguments.append(f"+message_log={log_file.name}")
             process = subprocess.Popen(
                 [program, *arguments],
                 env=_cocotb_environment(),

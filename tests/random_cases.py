@@ -2,11 +2,17 @@
 
 from dataclasses import replace
 
+import ml_dtypes
 import numpy as np
 
-from gridfold.mapping.generated.notation import to_mapping
+from gridfold.arch.formats import FORMATS
+from gridfold.golden.ordered import ordered_sums
+from gridfold.golden.reference import reference
+from gridfold.mapping.generated.notation import to_mapping, to_plan
+from gridfold.mapping.generated.order import summation_order
 from gridfold.mapping.generated.plan import Block, Fold, Plan, Schedule, largest_fold
-from gridfold.mapping.generated.volume import Volume
+from gridfold.mapping.generated.volume import Volume, round_up
+from gridfold.tensors import numpy_type
 from gridfold.workload.errors import InputError
 from gridfold.workload.shapes import Conv, Gemm
 
@@ -42,18 +48,22 @@ def _random_conv(rng):
     )
 
 
-def random_mapping(rng, shape, hw):
+def random_mapping(rng, shape, hw, flows=None):
     volume = Volume.of(shape)
     while True:
-        dataflow = rng.choice(hw.dataflows)
+        flow = rng.choice(flows or hw.flows)
         block = Block(*(_random_extent(rng, axis, volume.sizes[axis]) for axis in Block._fields))
-        largest = largest_fold(hw, dataflow)
+        largest = largest_fold(hw, flow, block.kernel_rows, block.kernel_cols)
+        if not largest.depth:  # The kernel is too large for reserved columns.
+            continue
         fold = Fold(*(most if rng.random() < 0.8 else rng.randint(1, most) for most in largest))
-        streamed = {"os": "depth", "ws": "pixels", "is": "filters"}[dataflow]
+        if flow == "reserved":
+            fold = fold._replace(depth=round_up(fold.depth, block.kernel_rows * block.kernel_cols))
+        streamed = {"os": "depth", "is": "filters"}.get(flow, "pixels")
         fold = fold._replace(**{streamed: getattr(largest, streamed)})
         flags = [rng.random() < 0.5 for _ in range(3)]
         split = hw.bank_bytes * rng.randrange(1, hw.banks)
-        schedule = Schedule(dataflow, block, fold, *flags, split, overlap=rng.random() < 0.85)
+        schedule = Schedule(flow, block, fold, *flags, split, overlap=rng.random() < 0.85)
         if isinstance(shape, Gemm):
             schedule = replace(schedule, block=_in_whole_folds(shape, schedule, streamed))
         plan = Plan(volume, hw, schedule)
@@ -82,7 +92,24 @@ def _in_whole_folds(shape, schedule, streamed):
     return schedule.block._replace(**sizes)
 
 
-def random_operands(rng, shape):
+def random_operands(rng, shape, dtype="int8"):
+    """A third of the inputs are zero. Some floats have subnormals, infinities and NaN among them."""
     generator = np.random.default_rng(rng.getrandbits(32))
-    a, b, _ = shape.tensors.values()
-    return [generator.integers(-128, 128, size, np.int8) for size in (a, b)]
+    sizes = list(shape.tensors.values())[:2]
+    if dtype == "int8":
+        a, b = (generator.integers(-128, 128, size, np.int8) for size in sizes)
+    else:
+        kind = numpy_type(FORMATS[dtype])
+        a, b = (generator.standard_normal(size).astype(kind) for size in sizes)
+        limits = ml_dtypes.finfo(kind)
+        for tensor in (a, b) if rng.random() < 0.3 else ():
+            for odd in (-0.0, np.inf, np.nan, limits.smallest_subnormal, -limits.max):
+                tensor.flat[rng.randrange(tensor.size)] = odd
+    a[generator.random(a.shape) < 1 / 3] = 0
+    return a, b
+
+
+def expected_output(shape, hw, mapping, a, b):
+    if hw.format.is_float:
+        return ordered_sums(shape, a, b, summation_order(to_plan(shape, hw, mapping)))
+    return reference(shape, a, b)

@@ -7,12 +7,14 @@ from math import inf
 
 import numpy as np
 import pytest
+from msgspec.structs import asdict
 from random_cases import random_mapping, random_operands, random_shape
 
 from gridfold.arch.hardware import load_hardware
+from gridfold.arch.shell import LAYOUTS
 from gridfold.mapping.cost import OBJECTIVES, score
-from gridfold.mapping.generated.space import BlockSpace
 from gridfold.mapping.nest import Mapping
+from gridfold.mapping.problem import Goal, space_of
 from gridfold.mapping.solve import evaluate, solve
 from gridfold.runtime.driver import Driver
 from gridfold.tb.simulator import Simulator
@@ -24,13 +26,21 @@ BUILDS = [
     ("systolic-7x3", {"scratchpad_kib": 3, "accumulator_kib": 3, "bus_bits": 256, "memory_latency": 100}),
     ("systolic-1x2", {"scratchpad_kib": 1, "accumulator_kib": 1, "bus_bits": 32, "memory_latency": 1}),
     ("systolic-16x16", {}),
+    ("systolic-5x3", {"scratchpad_kib": 4, "accumulator_kib": 1, "dtype": "fp16"}),
+    ("mavec-4x12", {"scratchpad_kib": 4, "accumulator_kib": 1, "bus_bits": 64}),
+    ("mavec-8x20", {"dtype": "int8"}),
 ]
 
 
 def random_problem(seed, max_macs):
     rng = random.Random(seed)
     hw = load_hardware(*BUILDS[seed % len(BUILDS)])
-    return rng, random_shape(rng, max_macs), hw, rng.choice(OBJECTIVES), rng.random() < 0.8
+    goal = Goal(
+        objective=rng.choice(OBJECTIVES),
+        layout=rng.choice(LAYOUTS) if hw.fabric == "mavec" else None,
+        overlap=rng.random() < 0.8,
+    )
+    return rng, random_shape(rng, max_macs), hw, goal
 
 
 def all_points(space):
@@ -41,10 +51,10 @@ def all_points(space):
     ]
 
 
-@pytest.mark.parametrize("seed", range(40))
+@pytest.mark.parametrize("seed", range(70))
 def test_no_bound_exceeds_a_point_in_its_box(seed):
-    rng, shape, hw, objective, overlap = random_problem(seed, 100_000)
-    space = BlockSpace(shape, hw, objective, None, overlap)
+    rng, shape, hw, goal = random_problem(seed, 30_000)
+    space = space_of(shape, hw, goal)
     roots = list(zip(*(corner.T.tolist() for corner in space.roots()), strict=True))
     points, boxes = [], []
     for low, high in rng.choices(roots, k=60):
@@ -57,11 +67,11 @@ def test_no_bound_exceeds_a_point_in_its_box(seed):
         assert bound <= space.exact(point, inf) * (1 + 1e-12), (shape, point)
 
 
-@pytest.mark.parametrize("seed", range(24))
+@pytest.mark.parametrize("seed", range(28))
 def test_the_optimum_equals_brute_force(seed):
-    _, shape, hw, objective, overlap = random_problem(seed, 400)
-    space = BlockSpace(shape, hw, objective, None, overlap)
-    solution = solve(shape, hw, objective=objective, overlap=overlap)
+    _, shape, hw, goal = random_problem(seed, 200)
+    space = space_of(shape, hw, goal)
+    solution = solve(shape, hw, **asdict(goal))
     assert solution.optimal
     assert space.value(solution.cost) == pytest.approx(
         min(space.exact(p, inf) for p in all_points(space)), 1e-11
@@ -87,7 +97,7 @@ def test_no_rival_beats_the_solver_in_rtl(layer):
     shape, objective, rng = RIVAL_LAYERS[layer], OBJECTIVES[layer % 3], random.Random(layer)
     hw = load_hardware(*BUILDS[0 if layer % 2 else 3])
     best = solve(shape, hw, objective=objective).mapping
-    space = BlockSpace(shape, hw, objective, None, True)
+    space = space_of(shape, hw, Goal(objective=objective))
     points = np.array(all_points(space)).T
     promising = points.T[space.bound(points, points.copy()).values.argsort()[:60]].tolist()
     ranked = sorted((space.exact(tuple(point), inf), tuple(point)) for point in promising)

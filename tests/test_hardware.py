@@ -4,11 +4,14 @@ import random
 
 import numpy as np
 import pytest
-from random_cases import random_mapping, random_operands, random_shape
+from random_cases import expected_output, random_mapping, random_operands, random_shape
 
 from gridfold.arch.descriptor import DESCRIPTOR_BYTES
+from gridfold.arch.formats import FORMATS
 from gridfold.arch.hardware import load_hardware
 from gridfold.arch.registers import IDENTITY, Register, Status
+from gridfold.checks import output_fault
+from gridfold.golden.ordered import float64_misses
 from gridfold.golden.reference import reference
 from gridfold.mapping.generated.notation import to_plan
 from gridfold.mapping.solve import evaluate, solve
@@ -20,7 +23,9 @@ from gridfold.workload.errors import CheckError
 from gridfold.workload.shapes import Gemm
 
 SMALL = {"scratchpad_kib": 2, "accumulator_kib": 1}
-BUILDS = [
+ROOMIER = {"scratchpad_kib": 4, "accumulator_kib": 1}
+EVERY_FORMAT = {"formats": list(FORMATS), "dtype": "int8"}
+SYSTOLIC = [
     ("systolic-4x4", SMALL),
     ("systolic-1x1", {**SMALL, "bus_bits": 32, "memory_latency": 1}),
     ("systolic-7x3", {"scratchpad_kib": 3, "accumulator_kib": 3, "bus_bits": 256, "memory_latency": 100}),
@@ -28,7 +33,23 @@ BUILDS = [
     ("systolic-2x5", {**SMALL, "dataflows": ["os"], "memory_latency": 7}),
     ("systolic-16x16", {}),
 ]
-CASES_PER_BUILD = 60
+MAVEC = [
+    ("mavec-4x4", {**ROOMIER, **EVERY_FORMAT, "bus_bits": 64}),
+    ("mavec-4x20", {**SMALL, "dtype": "int8", "bus_bits": 128, "memory_latency": 3}),
+    ("mavec-20x8", {**ROOMIER, "bus_bits": 256}),
+]
+# Each kind of hardware meets the same layers, in a share for each of its builds.
+CASES = 360
+SUITES = {
+    "systolic": (SYSTOLIC, None),
+    "floats": (
+        [("systolic-5x3", {**ROOMIER, **EVERY_FORMAT}), ("systolic-2x2", {**ROOMIER, "dtype": "bf16"})],
+        None,
+    ),
+    "packed": (MAVEC, ["packed"]),
+    "reserved": (MAVEC, ["reserved"]),
+}
+SHARES = [(suite, index) for suite, (builds, _) in SUITES.items() for index in range(len(builds))]
 
 
 @pytest.fixture(scope="module")
@@ -38,23 +59,32 @@ def small():
         yield Driver(device, hw)
 
 
-@pytest.mark.parametrize("build", range(len(BUILDS)), ids=[name for name, _ in BUILDS])
-def test_random_cases_match_numpy_and_the_prediction(build):
-    hw = load_hardware(*BUILDS[build])
-    with Simulator(hw) as device:
-        for seed in range(build * CASES_PER_BUILD, (build + 1) * CASES_PER_BUILD):
+@pytest.mark.parametrize(("suite", "index"), SHARES)
+def test_random_cases_match_numpy_and_the_prediction(suite, index):
+    builds, flows = SUITES[suite]
+    build = load_hardware(*builds[index])
+    with Simulator(build) as device:
+        for seed in range(index, CASES, len(builds)):
             rng = random.Random(seed)
-            shape = random_shape(rng, max_macs=20_000 * min(hw.pes, 16))
-            mapping, operands = random_mapping(rng, shape, hw), random_operands(rng, shape)
+            shape = random_shape(rng, max_macs=40_000)
+            hw = build.running(rng.choice(build.held_formats).name)
+            mapping, operands = random_mapping(rng, shape, hw, flows), random_operands(rng, shape, hw.dtype)
             predicted = evaluate(shape, hw, mapping)
             output, measured = Driver(device, hw).run(
                 shape, mapping, *operands, expected_cycles=predicted.cycles
             )
-            case = f"seed {seed}: {shape}, {mapping}"
-            assert np.array_equal(output, reference(shape, *operands)), case
-            for figure in ("counts", "bus_beats", "cycles", "compute_cycles", "energy_pj"):
+            case = f"seed {seed}: {hw.dtype} {shape}, {mapping}"
+            assert not output_fault("output", output, expected_output(shape, hw, mapping, *operands)), case
+            assert not (hw.format.is_float and float64_misses(shape, *operands, output).any()), case
+            for figure in ("counts", "bus_beats", "cycles", "compute_cycles"):
                 assert getattr(measured, figure) == getattr(predicted, figure), case
             assert sum(measured.stalls.values()) < measured.cycles, case
+
+            # Padding is zero too, so whatever is not a product of two nonzero operands was gated.
+            live = reference(shape, *((operand != 0).astype(np.int8) for operand in operands)).sum()
+            assert measured.gated_macs == shape.macs - live, case
+            saved_pj = measured.gated_macs * hw.format.multiply_pj
+            assert measured.energy_pj == pytest.approx(predicted.energy_pj - saved_pj, rel=1e-9), case
 
 
 @pytest.mark.parametrize(("shape", "serial"), [("4x4x16", 22), ("1x16x16", 76), ("16x16x1", 112)])
@@ -103,36 +133,34 @@ def test_stalls_name_their_cause(shape, cause):
     assert max(measured.stalls, key=measured.stalls.get) == cause
 
 
-def load_layers(driver, seeds):
-    """Puts a list of random layers in memory, and returns each with its addresses and its result."""
-    layers, free = [], len(seeds) * DESCRIPTOR_BYTES
-    for index, seed in enumerate(seeds):
-        rng = random.Random(seed)
-        shape = random_shape(rng, max_macs=5_000)
-        plan, (a, b) = (
-            to_plan(shape, driver.hw, random_mapping(rng, shape, driver.hw)),
-            random_operands(rng, shape),
-        )
-        at = lowering.place(plan, free)
-        driver.device.write_memory(
-            index * DESCRIPTOR_BYTES, np.frombuffer(lowering.descriptor(plan, at), np.uint8)
-        )
-        driver.device.write_memory(at.a, lowering.input_bytes(shape, a))
-        driver.device.write_memory(at.b, lowering.weight_bytes(shape, plan, b))
-        driver.device.write_memory(at.end, np.full(64, 0xEE, np.uint8))
-        layers.append((shape, at, reference(shape, a, b)))
-        free = at.end + 64
-    return layers
-
-
-def test_one_start_runs_a_list_and_writes_nothing_past_the_outputs(small):
-    layers = load_layers(small, range(24))
-    measured = small.run_descriptors(0, len(layers), expected_cycles=10**6)
-    for shape, at, expected in layers:
-        written = small.device.read_memory(at.c, at.end - at.c + 64)
-        assert np.array_equal(lowering.output_tensor(shape, written[:-64]), expected), shape
-        assert (written[-64:] == 0xEE).all(), shape
-    assert measured.counts["dram"]["c"]["updates"] == sum(expected.size for _, _, expected in layers)
+@pytest.mark.parametrize("build", [SYSTOLIC[0], SUITES["floats"][0][0], MAVEC[0]], ids=lambda build: build[0])
+def test_one_start_runs_a_list_and_writes_nothing_past_the_outputs(build):
+    """The layers differ in dataflow or layout, and in format."""
+    built, layers, count = load_hardware(*build), [], 24
+    with Simulator(built) as device:
+        free = count * DESCRIPTOR_BYTES
+        for index in range(count):
+            rng = random.Random(index)
+            shape, hw = random_shape(rng, max_macs=5_000), built.running(rng.choice(built.held_formats).name)
+            mapping, (a, b) = random_mapping(rng, shape, hw), random_operands(rng, shape, hw.dtype)
+            plan = to_plan(shape, hw, mapping)
+            at = lowering.place(plan, free)
+            device.write_memory(
+                index * DESCRIPTOR_BYTES, np.frombuffer(lowering.descriptor(plan, at), np.uint8)
+            )
+            device.write_memory(at.a, lowering.input_bytes(shape, a))
+            device.write_memory(at.b, lowering.weight_bytes(shape, plan, b))
+            device.write_memory(at.end, np.full(64, 0xEE, np.uint8))
+            layers.append((shape, hw, at, expected_output(shape, hw, mapping, a, b)))
+            free = at.end + 64
+        measured = Driver(device, built).run_descriptors(0, count, expected_cycles=10**6)
+        for shape, hw, at, expected in layers:
+            written = device.read_memory(at.c, at.end - at.c + 64)
+            assert not output_fault("output", lowering.output_tensor(shape, hw, written[:-64]), expected), (
+                shape
+            )
+            assert (written[-64:] == 0xEE).all(), shape
+    assert measured.counts["dram"]["c"]["updates"] == sum(expected.size for *_, expected in layers)
 
 
 def test_an_empty_list_ends_at_once_and_the_interrupt_clears(small):

@@ -7,17 +7,17 @@ from pathlib import Path
 
 from gridfold.workload.errors import InputError
 from gridfold.workload.llm import DECODERS, DEFAULT_SEQ, Phase, decoder_workload
-from gridfold.workload.resnet import resnet50
 from gridfold.workload.scalesim import read_scalesim
 from gridfold.workload.shapes import Gemm, Layer, Shape, Workload
 from gridfold.workload.spec import parse_conv, parse_gemm
+from gridfold.workload.vision import resnet50, vgg16
 
 WorkloadSource = str | Path | Shape | Workload
 
 MAX_LAYERS = 10_000
 NAMES_IN_AN_ERROR = 20
 PARSERS: dict[str, Callable[[str], Shape]] = {"gemm": parse_gemm, "conv": parse_conv}
-NETWORKS: dict[str, Callable[[], Workload]] = {"resnet50": resnet50}
+NETWORKS: dict[str, Callable[[], Workload]] = {"resnet50": resnet50, "vgg16": vgg16}
 READERS: dict[str, Callable[[Path], Workload]] = dict.fromkeys((".csv", ".tsv"), read_scalesim)
 
 

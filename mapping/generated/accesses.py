@@ -1,10 +1,12 @@
 """How often each tensor is touched at each level of generated hardware, and the energy that takes."""
 
 from collections.abc import Mapping
+from functools import cache
 from typing import Any, NamedTuple
 
-from gridfold.arch.systolic import Systolic, ram_pj
-from gridfold.mapping.generated.plan import SUM_BYTES
+from gridfold.arch.formats import SUM_BYTES
+from gridfold.arch.generated import Generated
+from gridfold.arch.mavec import SITE_M, Mavec
 from gridfold.mapping.generated.volume import Volume
 
 Access = tuple[str, str, str]
@@ -15,6 +17,8 @@ class Repeats(NamedTuple):
 
     # Input pixels in one sweep over the blocks, with halos and without padding.
     loaded_pixels: Any
+    # What one fold of filters reads of a group's input: (pixel, tap) pairs off the padding, times channels.
+    read_inputs: Any
     a_visits: Any
     b_visits: Any
     pixel_folds: Any
@@ -27,7 +31,7 @@ class Repeats(NamedTuple):
     c_stays: Any
 
 
-def access_counts(volume: Volume, repeats: Repeats) -> dict[Access, Any]:
+def access_counts(volume: Volume, hw: Generated, repeats: Repeats) -> dict[Access, Any]:
     """Elements for each of `registers.ACCESSES`."""
     groups = volume.groups
     windows = groups * volume.pixels * volume.depth
@@ -38,12 +42,12 @@ def access_counts(volume: Volume, repeats: Repeats) -> dict[Access, Any]:
     b_loaded = weights * repeats.b_visits
     b_served = weights * repeats.pixel_folds
     c_updates = outputs * repeats.partial_sums
-    return {
+    counts = {
         ("dram", "a", "reads"): a_loaded,
         ("dram", "b", "reads"): b_loaded,
         ("dram", "c", "updates"): outputs,
         # The feeder makes padding without reading it.
-        ("sram", "a", "reads"): groups * volume.real_taps * volume.channels * repeats.filter_folds,
+        ("sram", "a", "reads"): groups * repeats.read_inputs * repeats.filter_folds,
         ("sram", "a", "fills"): a_loaded,
         ("sram", "b", "reads"): b_served,
         ("sram", "b", "fills"): b_loaded,
@@ -57,22 +61,32 @@ def access_counts(volume: Volume, repeats: Repeats) -> dict[Access, Any]:
         ("rf", "c", "reads"): macs * repeats.c_stays,
         ("rf", "c", "updates"): macs * repeats.c_stays,
     }
+    if isinstance(hw, Mavec):
+        # A weight passes through the one memory above its site. A multicast reaches every row, in use or not.
+        for level, copies in (("tile", hw.tile_rows), ("site_m", hw.rows // SITE_M)):
+            for kind in ("reads", "fills"):
+                counts[level, "a", kind] = windows * repeats.filter_folds * copies
+                counts[level, "b", kind] = b_served
+    return counts
 
 
-def element_pj(hw: Systolic) -> dict[tuple[str, str], float]:
+@cache
+def element_pj(hw: Generated) -> dict[tuple[str, str], float]:
     """The energy of one access to an element of each tensor, at each level."""
-    # An access enables one RAM: half a scratchpad bank, or one lane of half the accumulator.
-    scratchpad = ram_pj(hw.bank_bytes // 2) if hw.scratchpad_pj is None else hw.scratchpad_pj
-    lane_bytes = hw.accumulator_half_rows * SUM_BYTES
-    accumulator = ram_pj(lane_bytes) if hw.accumulator_pj is None else hw.accumulator_pj
-    operands = {"dram": hw.dram_pj, "sram": scratchpad, "rf": hw.register_pj}
-    return {
-        (level, tensor): (operands | {"sram": accumulator})[level] * SUM_BYTES if tensor == "c" else pj
-        for level, pj in operands.items()
-        for tensor in "abc"
-    }
+    prices = {}
+    for level, (operand_pj, sum_pj) in hw.byte_pj.items():
+        size = hw.format.bytes if level in ("dram", "sram") else hw.operand_bits // 8
+        prices |= {
+            (level, "a"): operand_pj * size,
+            (level, "b"): operand_pj * size,
+            (level, "c"): sum_pj * SUM_BYTES,
+        }
+    return prices
 
 
-def energy_pj(hw: Systolic, macs: int, counts: Mapping[Access, Any]) -> Any:
-    prices = element_pj(hw)
-    return sum((count * prices[access[:2]] for access, count in counts.items()), macs * hw.mac_pj)
+def energy_pj(hw: Generated, macs: int, counts: Mapping[Access, Any], gated_macs: int = 0) -> Any:
+    """A gated MAC saves the multiplier's share of its energy."""
+    prices, usual_pj = element_pj(hw), hw.format.multiply_pj + hw.format.add_pj
+    mac_pj = usual_pj if hw.mac_pj is None else hw.mac_pj
+    arithmetic = mac_pj * (macs - gated_macs * hw.format.multiply_pj / usual_pj)
+    return sum((count * prices[access[:2]] for access, count in counts.items()), arithmetic)

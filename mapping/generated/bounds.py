@@ -8,9 +8,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from gridfold.arch import timing
-from gridfold.arch.systolic import Systolic
+from gridfold.arch.generated import Generated
+from gridfold.arch.mavec import Mavec
 from gridfold.mapping.generated.accesses import Repeats, access_counts, energy_pj
-from gridfold.mapping.generated.timeline import drain_cycles, end_cycles, start_cycles
+from gridfold.mapping.generated.timeline import end_cycles, start_cycles
 from gridfold.mapping.generated.volume import Volume, round_up
 from gridfold.mapping.space import Floats
 
@@ -23,21 +24,23 @@ class Box(NamedTuple):
     k: dict[str, Floats]
     is_os: Any
     is_is: Any
+    drain: Any
     filters_outer: Any
     hold_a: Any
     hold_b: Any
 
 
-def bound_box(volume: Volume, hw: Systolic, box: Box, overlap: bool) -> tuple[Any, Floats, Floats]:
+def bound_box(volume: Volume, hw: Generated, box: Box, overlap: bool) -> tuple[Any, Floats, Floats]:
     """Whether the box may hold a legal schedule, and then the least energy and cycles of any."""
     m, n, k = box.m, box.n, box.k
-    slot_a = round_up(m["local"] * k["size"], hw.word_bytes)
-    slot_b = round_up(k["depth"] * n["size"], hw.word_bytes)
+    element = hw.format.bytes
+    slot_a = round_up(element * m["local"] * k["size"], hw.word_bytes)
+    slot_b = round_up(element * k["depth"] * n["size"], hw.word_bytes)
     # Trips times the slot is at least the whole axis, however wide the box.
-    panel_a = np.maximum(k["trips"] * slot_a, m["local"] * volume.channels)
-    panel_b = np.maximum(k["trips"] * slot_b, n["size"] * volume.depth)
-    all_a = np.maximum(m["trips"] * panel_a, m["loaded"] * volume.channels)
-    all_b = np.maximum(n["trips"] * panel_b, volume.filters * volume.depth)
+    panel_a = np.maximum(k["trips"] * slot_a, element * m["local"] * volume.channels)
+    panel_b = np.maximum(k["trips"] * slot_b, element * n["size"] * volume.depth)
+    all_a = np.maximum(m["trips"] * panel_a, element * m["loaded"] * volume.channels)
+    all_b = np.maximum(n["trips"] * panel_b, element * volume.filters * volume.depth)
     need_a = np.where(box.hold_a, np.where(box.filters_outer, all_a, panel_a), slot_a)
     need_b = np.where(box.hold_b, np.where(box.filters_outer, panel_b, all_b), slot_b)
 
@@ -52,6 +55,7 @@ def bound_box(volume: Volume, hw: Systolic, box: Box, overlap: bool) -> tuple[An
     kinds = {name: np.where(m["unpacked"], k[f"unpacked_{name}"], k[f"packed_{name}"]) for name in _KINDS}
     repeats = Repeats(
         loaded_pixels=m["loaded"],
+        read_inputs=m["reads"] * k["reads"],
         a_visits=np.where(box.hold_a, 1, n["trips"]),
         b_visits=np.where(box.hold_b, 1, m["trips"]),
         pixel_folds=m["folds"],
@@ -62,9 +66,9 @@ def bound_box(volume: Volume, hw: Systolic, box: Box, overlap: bool) -> tuple[An
         c_stays=box.is_os * 1.0,
     )
     macs = volume.groups * volume.pixels * volume.filters * volume.depth
-    energy = energy_pj(hw, macs, access_counts(volume, repeats))
+    energy = energy_pj(hw, macs, access_counts(volume, hw, repeats))
 
-    feeding = _feeding(volume, box, kinds, overlap)
+    feeding = _feeding(volume, hw, box, kinds, overlap)
     single_a = ~box.hold_a & ~fits(2 * slot_a, need_b)
     single_b = ~box.hold_b & ~fits(need_a, 2 * slot_b)
     single_c = 2 * sums > hw.accumulator_words
@@ -86,24 +90,29 @@ def is_redundant(single: Any, several: Any, filters_outer: Any, hold_a: Any, hol
 _KINDS = ("sizes", "counts", "folds")
 
 
-def _feeding(volume: Volume, box: Box, kinds: dict[str, Floats], overlap: bool) -> Floats:
+def _feeding(volume: Volume, hw: Generated, box: Box, kinds: dict[str, Floats], overlap: bool) -> Floats:
     """The cycles in all passes: exact for one schedule, but for its pauses."""
-    m, n = box.m, box.n
+    m, n, pace = box.m, box.n, box.k["pace"]
     pixels, filters, depth = m["fold_sizes"][:, None, None], n["fold_sizes"][:, None], kinds["sizes"]
-    cycles = np.maximum(np.maximum(pixels, filters * box.is_is), np.maximum(depth, timing.MIN_PASS))
+    # In a wide box the kinds say little, but each port must still read all its vectors.
+    ports = m["slots"] * pace * n["folds"] * kinds["folds"]
+    if isinstance(hw, Mavec):
+        reading = m["fold_sizes"] * pace
+        cycles = np.maximum(reading, hw.min_pass) if overlap else reading + hw.fabric_latency("reserved")
+        by_kind = (cycles * m["fold_counts"]).sum(axis=0) * n["folds"] * kinds["folds"]
+        return volume.groups * np.maximum(by_kind, ports)
+    cycles = np.maximum(np.maximum(pixels, filters * box.is_is), np.maximum(depth, hw.min_pass))
     if not overlap:
         waits = ~box.is_os | (np.arange(len(depth)) >= 3)[:, None]
         cycles = np.maximum(cycles, (pixels + filters + depth - 2) * waits)
     by_kind = np.einsum("mnkb,mb,nb,kb->b", cycles, m["fold_counts"], n["fold_counts"], kinds["counts"])
-    # In a wide box the kinds say little, but each port must still read all its vectors.
-    port_a = volume.pixels * n["folds"] * kinds["folds"]
     port_b = m["folds"] * np.where(box.is_is, volume.filters * kinds["folds"], volume.depth * n["folds"])
-    return volume.groups * np.maximum(by_kind, np.maximum(port_a, port_b))
+    return volume.groups * np.maximum(by_kind, np.maximum(ports, port_b))
 
 
 def _cycles(
     volume: Volume,
-    hw: Systolic,
+    hw: Generated,
     box: Box,
     repeats: Repeats,
     feeding: Floats,
@@ -111,38 +120,43 @@ def _cycles(
     overlap: bool,
 ) -> Floats:
     """The longest of several chains of work that cannot overlap."""
-    m, n, k, groups, bus = box.m, box.n, box.k, volume.groups, hw.bus_bytes
+    m, n, k, groups, per_beat = box.m, box.n, box.k, volume.groups, hw.bus_bytes / hw.format.bytes
     in_pieces = np.maximum(m["spaced"], k["in_pieces"]) > 0
-    sweep_a = groups * m["loaded"] * np.where(in_pieces, k["pixel_beats"], volume.channels / bus)
-    sweep_b = groups * volume.depth * volume.filters / bus
+    sweep_a = groups * m["loaded"] * np.where(in_pieces, k["pixel_beats"], volume.channels / per_beat)
+    sweep_b = groups * volume.depth * volume.filters / per_beat
     reads_a, reads_b = sweep_a * repeats.a_visits, sweep_b * repeats.b_visits
     writes = groups * volume.pixels * n["pixel_beats"]
-    first_a = m["first_loaded"] * np.where(in_pieces, np.ceil(k["size"] / bus), k["size"] / bus)
-    first_load = np.ceil(first_a) + np.ceil(k["depth"] * n["size"] / bus)
+    first_a = m["first_loaded"] * np.where(in_pieces, np.ceil(k["size"] / per_beat), k["size"] / per_beat)
+    first_load = np.ceil(first_a) + np.ceil(k["depth"] * n["size"] / per_beat)
     last_store = np.ceil(m["last"] * n["last_pixel_beats"])
 
     to_data = timing.ISSUE_TO_READ + hw.memory_latency
     to_feed = to_data + timing.LOADED_TO_FEED
     # A short pass names its last sums before its cycles are up.
     streamed = np.where(box.is_is, n["last"], m["last"])
-    earliest = hw.vector_bytes if overlap else max(hw.rows + hw.cols, timing.MIN_PASS)
-    early = (
-        np.where(box.is_os, timing.MIN_PASS - 1, np.maximum(earliest - streamed, 0)) if overlap else earliest
-    )
-    drain = np.where(box.is_os, *(drain_cycles(hw, output_stationary=mode) for mode in (True, False)))
+    if isinstance(hw, Mavec):
+        earliest = hw.min_pass if overlap else hw.fabric_latency("reserved")
+    else:
+        earliest = max(hw.vector_lanes if overlap else hw.rows + hw.cols, hw.min_pass)
+    early = np.where(box.is_os, hw.min_pass - 1, np.maximum(earliest - streamed, 0)) if overlap else earliest
+    drain = box.drain
     blocks = groups * m["trips"] * n["trips"]
     steps = blocks * k["trips"]
     single_a, single_b, single_c = single
 
     def to_sums(pixels: Floats, filters: Floats, depth: Any) -> Floats:
         """From the start of work of this size to writing its sums."""
-        chunks, filter_folds = np.ceil(depth / hw.rows), np.ceil(filters / hw.cols)
+        filter_folds = np.ceil(filters / hw.sum_lanes)
+        if isinstance(hw, Mavec):
+            passes = np.ceil(depth / hw.cols) * filter_folds
+            return np.maximum(pixels * k["pace"] * passes, (passes - 1) * hw.min_pass) + drain
+        chunks = np.ceil(depth / hw.rows)
         by_ws = np.maximum(pixels * chunks * filter_folds, depth * filter_folds - hw.rows)
         by_is = np.ceil(pixels / hw.cols) * chunks * filters
         by_os = np.ceil(pixels / hw.rows) * filter_folds * depth
         return np.where(box.is_os, by_os, np.where(box.is_is, by_is, by_ws)) + drain
 
-    # With one slot, loads or stores alternate with the array. Padding can leave an input block nothing to load.
+    # With one slot, loads or stores alternate with the array. An input block may be all padding.
     a_waits = 0 if volume.y.padded or volume.x.padded else (steps - 1) * to_feed
     waiting = np.maximum.reduce(
         [
@@ -155,8 +169,8 @@ def _cycles(
     chains = [
         to_feed + waiting + feeding - early + drain + last_store,
         to_data + reads_a + reads_b + writes,
-        to_feed + first_load + to_sums(m["size"], n["size"], volume.depth) + writes,
-        to_feed + reads_a + reads_b + to_sums(m["last"], n["last"], k["last_depth"]) + last_store,
+        to_feed + first_load + to_sums(m["first_slots"], n["size"], volume.depth) + writes,
+        to_feed + reads_a + reads_b + to_sums(m["last_slots"], n["last"], k["last_depth"]) + last_store,
         (steps - 1) * timing.SEQUENCER_STEP + drain + last_store,
     ]
     return start_cycles(hw) + np.maximum.reduce(chains) + end_cycles(hw)

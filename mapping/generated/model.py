@@ -2,8 +2,10 @@
 
 from collections.abc import Mapping as Table
 
-from gridfold.arch.systolic import Systolic
+from gridfold.arch.generated import Generated
+from gridfold.arch.mavec import Mavec
 from gridfold.mapping.cost import Cost
+from gridfold.mapping.generated import shift
 from gridfold.mapping.generated.accesses import Access, Repeats, access_counts, element_pj, energy_pj
 from gridfold.mapping.generated.notation import to_plan
 from gridfold.mapping.generated.plan import Plan
@@ -12,28 +14,32 @@ from gridfold.mapping.generated.walk import Totals, walk
 from gridfold.mapping.nest import TENSORS, Mapping
 from gridfold.workload.shapes import Shape
 
-_LEVELS = ("dram", "sram", "rf")
 _KINDS = ("reads", "fills", "updates")
 
 
-def evaluate(shape: Shape, hw: Systolic, mapping: Mapping) -> Cost:
+def evaluate(shape: Shape, hw: Generated, mapping: Mapping) -> Cost:
     plan = to_plan(shape, hw, mapping)
     return cost_of(hw, shape.macs, plan_counts(plan), walk(plan))
 
 
 def cost_of(
-    hw: Systolic, macs: int, counts: Table[Access, int], totals: Totals, stalls: dict[str, int] | None = None
+    hw: Generated,
+    macs: int,
+    counts: Table[Access, int],
+    totals: Totals,
+    stalls: dict[str, int] | None = None,
+    gated_macs: int | None = None,
 ) -> Cost:
     """A cost from predicted or from measured figures: both are priced alike."""
     nested = {
         level: {tensor: {kind: counts.get((level, tensor, kind), 0) for kind in _KINDS} for tensor in TENSORS}
-        for level in _LEVELS
+        for level in hw.byte_pj
     }
     prices = element_pj(hw)
     return Cost(
         cycles=totals.cycles,
         compute_cycles=totals.compute_cycles,
-        energy_pj=energy_pj(hw, macs, counts),
+        energy_pj=energy_pj(hw, macs, counts, gated_macs or 0),
         counts=nested,
         energy_by_level={
             level: {tensor: sum(kinds.values()) * prices[level, tensor] for tensor, kinds in tensors.items()}
@@ -41,10 +47,15 @@ def cost_of(
         },
         bus_beats={"read": totals.read_beats, "write": totals.write_beats},
         stalls=stalls or {},
+        gated_macs=gated_macs,
     )
 
 
 def plan_counts(plan: Plan) -> dict[Access, int]:
+    return access_counts(plan.volume, plan.hw, plan_repeats(plan))
+
+
+def plan_repeats(plan: Plan) -> Repeats:
     volume, schedule, block, fold = plan.volume, plan.schedule, plan.block, plan.schedule.fold
     runs = volume.y.kernel * volume.x.kernel // plan.taps_per_run
 
@@ -53,15 +64,22 @@ def plan_counts(plan: Plan) -> dict[Access, int]:
 
     chunks = runs * folds(plan.blocks("channels"), fold.depth, plan.taps_per_run)
     rows = loaded_inputs(volume.y, block.rows, block.kernel_rows)
-    repeats = Repeats(
+    across, channels = loaded_inputs(volume.x, 1, 1), volume.channels
+    if isinstance(plan.hw, Mavec):
+        across = shift.real_reads(volume.x, block.cols, block.kernel_cols)
+        channels = sum(
+            shift.channels_read(size, plan.taps_per_run, fold.depth) * count
+            for size, count in plan.blocks("channels")
+        )
+    return Repeats(
+        read_inputs=volume.images * loaded_inputs(volume.y, 1, 1) * across * channels,
         loaded_pixels=volume.images * rows * loaded_inputs(volume.x, block.cols, block.kernel_cols),
         a_visits=1 if schedule.hold_a else plan.trips["filters"],
         b_visits=1 if schedule.hold_b else plan.pixel_trips,
-        pixel_folds=folds(plan.pixel_blocks, fold.pixels),
+        pixel_folds=folds([(rows * cols, count) for rows, cols, count in plan.pixel_blocks], fold.pixels),
         filter_folds=folds(plan.blocks("filters"), fold.filters),
-        partial_sums=plan.depth_trips if schedule.dataflow == "os" else chunks,
-        a_stays=int(schedule.dataflow == "is"),
-        b_stays=int(schedule.dataflow == "ws"),
-        c_stays=int(schedule.dataflow == "os"),
+        partial_sums=plan.depth_trips if schedule.flow == "os" else chunks,
+        a_stays=int(schedule.flow == "is"),
+        b_stays=int(schedule.flow not in ("os", "is")),
+        c_stays=int(schedule.flow == "os"),
     )
-    return access_counts(volume, repeats)

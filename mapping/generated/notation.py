@@ -2,14 +2,16 @@
 
 from math import prod
 
-from gridfold.arch.systolic import Dataflow, Systolic
+from gridfold.arch.generated import Generated
+from gridfold.arch.mavec import MAX_TAPS, Mavec
+from gridfold.arch.shell import DATAFLOWS, LAYOUTS, Flow
 from gridfold.mapping.generated.plan import Block, Fold, Plan, Schedule, largest_fold
 from gridfold.mapping.generated.volume import Volume, ceil_div
-from gridfold.mapping.nest import REUSE_AXIS, Loop, Mapping, Tensor, visits
+from gridfold.mapping.nest import REUSE_AXIS, TENSORS, Loop, Mapping, Tensor, visits
 from gridfold.workload.errors import InputError
 from gridfold.workload.shapes import Gemm, Shape
 
-STATIONARY: dict[Dataflow, Tensor] = {"os": "c", "ws": "b", "is": "a"}
+STATIONARY: dict[Flow, Tensor] = {"os": "c", "ws": "b", "is": "a", "packed": "b", "reserved": "b"}
 _AXES = ("m", "n", "k")
 _LEVELS = ("dram", "sram", "spatial", "rf")
 
@@ -18,32 +20,36 @@ def to_mapping(shape: Shape, plan: Plan) -> Mapping:
     schedule, block = plan.schedule, plan.block
     trips = _trips(plan)
     order = ["n", "m", "k"] if schedule.filters_outer else ["m", "n", "k"]
-    held: list[Tensor] = [t for t, holds in (("a", schedule.hold_a), ("b", schedule.hold_b)) if holds]
+    held: list[Tensor] = [
+        t for t, holds in zip(TENSORS, (schedule.hold_a, schedule.hold_b), strict=False) if holds
+    ]
     # The walking axis at DRAM is the outermost loop across which something stays on chip.
     cut = min((order.index(REUSE_AXIS[tensor]) + 1 for tensor in held), default=3)
 
     def level(axes: list[str]) -> list[Loop]:
         return [(axis, 1) for axis in order if axis not in axes] + [(axis, trips[axis]) for axis in axes]
 
-    extents, streamed = _extents(block), REUSE_AXIS[STATIONARY[schedule.dataflow]]
+    extents, streamed = _extents(block), REUSE_AXIS[STATIONARY[schedule.flow]]
     spatial = {axis: min(fold, extents[axis]) for axis, fold in zip(_AXES, schedule.fold, strict=True)}
     spatial[streamed] = 1
     within = [(axis, ceil_div(extents[axis], spatial[axis])) for axis in sorted(_AXES, key=streamed.__eq__)]
     return Mapping(
         loops={"dram": level(order[:cut]), "sram": level(order[cut:]), "spatial": spatial, "rf": within},
-        keep={"sram": [*held, "c"], "rf": [STATIONARY[schedule.dataflow]]},
-        dataflow=schedule.dataflow,
+        keep={"sram": [*held, "c"], "rf": [STATIONARY[schedule.flow]]},
+        dataflow=schedule.flow if schedule.flow in DATAFLOWS else None,
+        layout=schedule.flow if schedule.flow in LAYOUTS else None,
         split_bytes={"a": schedule.split, "b": plan.hw.scratchpad_bytes - schedule.split},
         overlap=schedule.overlap,
         block=None if isinstance(shape, Gemm) else block._asdict(),
     )
 
 
-def to_plan(shape: Shape, hw: Systolic, mapping: Mapping) -> Plan:
+def to_plan(shape: Shape, hw: Generated, mapping: Mapping) -> Plan:
     """Raises InputError, naming the rule, if `hw` cannot run `mapping`."""
-    volume, dataflow = Volume.of(shape), mapping.dataflow
-    _require(dataflow in hw.dataflows, f"dataflow must be one of {', '.join(hw.dataflows)}; got {dataflow}")
-    assert dataflow is not None
+    volume, flow = Volume.of(shape), mapping.flow
+    _require(not (mapping.dataflow and mapping.layout), "it may have a dataflow or a layout, not both")
+    _require(flow in hw.flows, f"{hw.flow_key} must be one of {', '.join(hw.flows)}; got {flow}")
+    assert flow is not None
     _require(set(mapping.loops) <= set(_LEVELS), f"the levels are {', '.join(_LEVELS)}")
     _require(set(mapping.keep) <= {"sram", "rf"}, "only sram and rf keep tensors")
     loops = {level: mapping.temporal(level) for level in ("dram", "sram", "rf")}
@@ -64,17 +70,20 @@ def to_plan(shape: Shape, hw: Systolic, mapping: Mapping) -> Plan:
     _require(
         "c" in kept and "k" not in order[:-1], "sums stay on chip: sram keeps c, and k is inside m and n"
     )
-    stationary = STATIONARY[dataflow]
-    _require(mapping.keep.get("rf") == [stationary], f'with dataflow {dataflow}, keep.rf is ["{stationary}"]')
+    stationary = STATIONARY[flow]
+    _require(
+        mapping.keep.get("rf") == [stationary], f'with {hw.flow_key} {flow}, keep.rf is ["{stationary}"]'
+    )
 
     def holds(tensor: Tensor) -> bool:
         axis = REUSE_AXIS[tensor]
         return axis in order and visits(loops["dram"] if tensor in kept else outer, axis) == 1
 
+    block = _block(shape, volume, mapping, extents)
     schedule = Schedule(
-        dataflow=dataflow,
-        block=_block(shape, volume, mapping, extents),
-        fold=_fold(hw, dataflow, spatial),
+        flow=flow,
+        block=block,
+        fold=_fold(hw, flow, block, spatial),
         filters_outer=order[:2] == ["n", "m"],
         hold_a=holds("a"),
         hold_b=holds("b"),
@@ -122,19 +131,34 @@ def _block(shape: Shape, volume: Volume, mapping: Mapping, extents: dict[str, in
     return block
 
 
-def _fold(hw: Systolic, dataflow: Dataflow, spatial: dict[str, int]) -> Fold:
-    streamed, sizes = REUSE_AXIS[STATIONARY[dataflow]], []
-    for axis, largest in zip(_AXES, largest_fold(hw, dataflow), strict=True):
+def _fold(hw: Generated, flow: Flow, block: Block, spatial: dict[str, int]) -> Fold:
+    if isinstance(hw, Mavec):
+        _require(
+            block.kernel_cols <= MAX_TAPS, f"block.kernel_cols is at most {MAX_TAPS}, the reach of the shift"
+        )
+    if flow == "reserved":
+        taps, columns = block.kernel_rows * block.kernel_cols, block.kernel_rows * (block.kernel_cols + 1)
+        _require(
+            columns <= hw.cols, f"a channel of this block takes {columns} columns, and there are {hw.cols}"
+        )
+        _require(
+            spatial["k"] % taps == 0, f"with layout reserved, spatial k is whole channels of {taps} taps"
+        )
+    streamed, sizes = REUSE_AXIS[STATIONARY[flow]], []
+    for axis, largest in zip(
+        _AXES, largest_fold(hw, flow, block.kernel_rows, block.kernel_cols), strict=True
+    ):
         most = 1 if axis == streamed else largest
-        _require(spatial[axis] <= most, f"with dataflow {dataflow}, spatial {axis} is at most {most}")
+        _require(spatial[axis] <= most, f"with {hw.flow_key} {flow}, spatial {axis} is at most {most}")
         sizes.append(largest if axis == streamed else spatial[axis])
     return Fold(*sizes)
 
 
-def _split(hw: Systolic, mapping: Mapping) -> int:
+def _split(hw: Generated, mapping: Mapping) -> int:
     split = mapping.split_bytes or {}
     _require(
         len(split) == 2 and sum(split.values()) == hw.scratchpad_bytes and split["a"] % hw.bank_bytes == 0,
-        f"split_bytes must share {hw.scratchpad_bytes} between a and b, giving a a multiple of {hw.bank_bytes}",
+        f"split_bytes must share {hw.scratchpad_bytes} between a and b, "
+        f"giving a a multiple of {hw.bank_bytes}",
     )
     return split["a"]

@@ -3,13 +3,17 @@
 from collections.abc import Sequence
 from functools import lru_cache
 from itertools import product
-from math import isqrt
+from math import gcd, isqrt
 from typing import NamedTuple
 
 import numpy as np
 
-from gridfold.arch.systolic import Dataflow, Systolic
-from gridfold.mapping.generated.plan import SUM_BYTES, largest_fold, packs_taps, sum_pitch
+from gridfold.arch.formats import SUM_BYTES
+from gridfold.arch.generated import Generated
+from gridfold.arch.mavec import MAX_TAPS, Mavec
+from gridfold.arch.shell import Flow
+from gridfold.mapping.generated import shift
+from gridfold.mapping.generated.plan import largest_fold, packs_taps, sum_pitch
 from gridfold.mapping.generated.volume import Volume, Window, ceil_div, loaded_inputs
 from gridfold.mapping.space import Floats, Ints
 
@@ -17,7 +21,7 @@ Columns = dict[str, np.ndarray]
 
 
 class Case(NamedTuple):
-    dataflow: Dataflow
+    flow: Flow
     kernel_rows: int
     kernel_cols: int
 
@@ -53,27 +57,40 @@ class Options:
         return np.atleast_1d(self._minima[0, index, self._rows[name]]).astype(np.int64).tolist()
 
 
-def cases(volume: Volume, dataflows: Sequence[Dataflow]) -> list[Case]:
+def cases(volume: Volume, hw: Generated, flows: Sequence[Flow]) -> list[Case]:
     """A block takes whole kernel rows, or a part of one."""
     rows, cols = volume.y.kernel, volume.x.kernel
     kernels = [(taps, cols) for taps in _divisors(rows)] + [(1, taps) for taps in _divisors(cols)[1:]]
-    return [Case(dataflow, *kernel) for dataflow in dataflows for kernel in kernels]
+    found = [Case(flow, *kernel) for flow in flows for kernel in kernels]
+    if isinstance(hw, Mavec):
+        found = [case for case in found if case.kernel_cols <= MAX_TAPS and largest_fold(hw, *case).depth]
+    return found[:1] if _as_published(volume, hw, found[0]) else found
 
 
-def block_sizes(length: int, fold: int, most: int) -> Ints:
+def _as_published(volume: Volume, hw: Generated, case: Case) -> bool:
+    """The reserved layout splits neither the kernel nor a fold, if one fold's operands fit the scratchpad."""
+    if case != ("reserved", volume.y.kernel, volume.x.kernel):
+        return False
+    window = volume.y.reach(1, case.kernel_rows) * volume.x.reach(1, case.kernel_cols)
+    channels = largest_fold(hw, *case).depth // (case.kernel_rows * case.kernel_cols)
+    return max(window * channels, hw.pes) * hw.format.bytes <= hw.bank_bytes
+
+
+def block_sizes(length: int, fold: int, most: int, *, whole_folds: bool = False) -> Ints:
     """For each number of trips, the fewest whole folds that give it; and the powers of two below a fold."""
     folds = ceil_div(length, fold)
     counts = np.arange(1, min(folds, ceil_div(most, fold)) + 1)
     whole = counts[ceil_div(folds, ceil_div(folds, counts)) == counts] * fold
-    sizes = np.unique(np.minimum(np.concatenate([1 << np.arange((fold - 1).bit_length()), whole]), length))
+    parts = 1 << np.arange(0 if whole_folds else (fold - 1).bit_length())
+    sizes = np.unique(np.minimum(np.concatenate([parts, whole]), length))
     return sizes[sizes <= most]
 
 
-def pixel_options(volume: Volume, hw: Systolic, case: Case) -> Columns:
-    fold, most = largest_fold(hw, case.dataflow).pixels, hw.accumulator_words
+def pixel_options(volume: Volume, hw: Generated, case: Case) -> Columns:
+    fold, most = largest_fold(hw, *case).pixels, hw.accumulator_words
     lengths = np.array([[volume.images], [volume.y.outputs], [volume.x.outputs]])
     # Only in a single row do whole folds line up with the columns.
-    unit = fold if volume.y.outputs == 1 and case.dataflow != "ws" else 1
+    unit = fold if volume.y.outputs == 1 and case.flow in ("os", "is") else 1
     rows, cols = block_sizes(volume.y.outputs, 1, most), block_sizes(volume.x.outputs, unit, most)
     images = block_sizes(volume.images, 1, most // (volume.y.outputs * volume.x.outputs))[1:]
     row, col = np.indices((len(rows), len(cols))).reshape(2, -1)
@@ -90,36 +107,52 @@ def pixel_options(volume: Volume, hw: Systolic, case: Case) -> Columns:
 
     trips = ceil_div(lengths, block)
     last = lengths - (trips - 1) * block
-    # Blocks that are short along neither of two axes, either, or both. Split images are never short otherwise.
+    # Four kinds of block: whole or short in images or rows (never both), and whole or short in columns.
     outer = np.where(block[0] > 1, 0, 1), np.arange(len(pixels))
     kinds = list(
         product(
             ((block[outer], trips[outer] - 1), (last[outer], 1)), ((block[2], trips[2] - 1), (last[2], 1))
         )
     )
+    # The cycles of port a that a row of pixels takes, and the reads among them all that miss the padding.
+    if isinstance(hw, Mavec):
+        kinds = [(down, (shift.row_taps(volume.x, case.kernel_cols, size), n)) for down, (size, n) in kinds]
+        reads = [shift.real_reads(volume.x, size, case.kernel_cols) for size in cols.tolist()]
+    else:
+        reads = [loaded_inputs(volume.x, 1, 1)] * len(cols)
     sizes = np.stack([pixels // (block[outer] * block[2]) * a * b for (a, _), (b, _) in kinds])
     counts = np.stack([trips.prod(axis=0) // (trips[outer] * trips[2]) * a * b for (_, a), (_, b) in kinds])
-    folds = _folds(sizes, counts, fold)
+    folds = _folds(sizes, counts, fold if case.flow in ("os", "is") else int(sizes.max()))
     return {
         "block": block,
         "size": pixels,
         "last": last.prod(axis=0),
+        "slots": (sizes * counts).sum(axis=0),
+        "first_slots": sizes[0],
+        "last_slots": sizes[-1],
+        "reads": volume.images * loaded_inputs(volume.y, 1, 1) * np.array(reads)[col[order]],
         "loaded": volume.images * y_loaded * x_loaded,
         "first_loaded": block[0] * y_first * x_first,
         "local": block[0] * y_extent * x_extent,
         "spaced": x_spacing > 1,
-        "unpacked": ~packs_taps(volume, case.kernel_cols, volume.channels, x_spacing),
+        "unpacked": ~packs_taps(volume, case.kernel_cols, volume.channels, x_spacing)
+        & (not isinstance(hw, Mavec)),
         **_trips(trips.prod(axis=0)),
         **folds,
     }
 
 
-def filter_options(volume: Volume, hw: Systolic, case: Case) -> Columns:
-    fold, length = largest_fold(hw, case.dataflow).filters, volume.filters
-    size = block_sizes(length, 1 if case.dataflow == "is" else fold, hw.accumulator_words)
+def filter_options(volume: Volume, hw: Generated, case: Case) -> Columns:
+    fold, length = largest_fold(hw, *case).filters, volume.filters
+    size = block_sizes(
+        length,
+        1 if case.flow == "is" else fold,
+        hw.accumulator_words,
+        whole_folds=_as_published(volume, hw, case),
+    )
     trips = ceil_div(length, size)
     last = length - (trips - 1) * size
-    pitch = sum_pitch(hw, case.dataflow, size)
+    pitch = sum_pitch(hw, case.flow, size)
     sizes, counts = np.stack([size, last]), np.stack([trips - 1, np.ones_like(trips)])
     contiguous = pitch == length * volume.groups
     pixel_beats = np.where(
@@ -136,12 +169,20 @@ def filter_options(volume: Volume, hw: Systolic, case: Case) -> Columns:
     }
 
 
-def channel_options(volume: Volume, hw: Systolic, case: Case) -> Columns:
+def channel_options(volume: Volume, hw: Generated, case: Case) -> Columns:
     """Kinds of pass come twice: with the taps of a kernel row packed where they can be, then never."""
-    fold, length = largest_fold(hw, case.dataflow).depth, volume.channels
+    fold, length = largest_fold(hw, *case).depth, volume.channels
     taps = case.kernel_rows * case.kernel_cols
     kernel_trips = volume.y.kernel * volume.x.kernel // taps
-    size = block_sizes(length, fold, max(hw.scratchpad_bytes // taps, 1))
+    is_mavec, element = isinstance(hw, Mavec), hw.format.bytes
+    # The fewest channels that fill whole folds.
+    unit = fold // gcd(fold, taps if case.flow == "reserved" else case.kernel_cols if is_mavec else 1)
+    size = block_sizes(
+        length,
+        unit,
+        max(hw.scratchpad_bytes // (taps * element), 1),
+        whole_folds=_as_published(volume, hw, case),
+    )
     trips = ceil_div(length, size)
     last = length - (trips - 1) * size
     sizes, counts = np.stack([size, last]), np.stack([trips - 1, np.ones_like(trips)])
@@ -150,10 +191,16 @@ def channel_options(volume: Volume, hw: Systolic, case: Case) -> Columns:
         "depth": size * taps,
         "last_depth": last * taps,
         "in_pieces": size != length * volume.groups,
-        "pixel_beats": (ceil_div(sizes, hw.bus_bytes) * counts).sum(axis=0),
+        "pixel_beats": (ceil_div(sizes * element, hw.bus_bytes) * counts).sum(axis=0),
         **_trips(trips * kernel_trips),
     }
-    for name, taps_per_run in (("packed", np.where(size == length, case.kernel_cols, 1)), ("unpacked", 1)):
+    packed, pace, read = np.where(size == length, case.kernel_cols, 1), np.ones_like(size), sizes
+    if is_mavec:
+        rows = shift.fold_rows(*case, size, fold)
+        packed, pace = rows * case.kernel_cols, shift.tap_cycles(case.flow, volume.x, case.kernel_cols, rows)
+        read = np.where(rows > 1, sizes, shift.channels_read(sizes, case.kernel_cols, fold))
+    columns |= {"pace": pace, "reads": (read * counts).sum(axis=0)}
+    for name, taps_per_run in (("packed", packed), ("unpacked", 1)):
         run, runs, blocks = sizes * taps_per_run, taps // taps_per_run, counts * kernel_trips
         ending = (run - 1) % fold + 1
         leading = ((run - ending) // fold * runs * blocks).sum(axis=0)

@@ -7,10 +7,12 @@ from math import prod
 from typing import Any, NamedTuple
 
 from gridfold.arch.descriptor import PIXEL_AXES, REDUCTION_AXES
-from gridfold.arch.systolic import Dataflow, Systolic
+from gridfold.arch.formats import SUM_BYTES
+from gridfold.arch.generated import Generated
+from gridfold.arch.mavec import Mavec
+from gridfold.arch.shell import Flow
+from gridfold.mapping.generated import shift
 from gridfold.mapping.generated.volume import Volume, ceil_div, round_up
-
-SUM_BYTES = 4
 
 
 class Block(NamedTuple):
@@ -39,7 +41,7 @@ class Schedule:
     streams through, block by block. Scratchpad bytes below `split` are a's.
     """
 
-    dataflow: Dataflow
+    flow: Flow
     block: Block
     fold: Fold
     filters_outer: bool
@@ -49,19 +51,24 @@ class Schedule:
     overlap: bool
 
 
-def largest_fold(hw: Systolic, dataflow: Dataflow) -> Fold:
+def largest_fold(hw: Generated, flow: Flow, kernel_rows: int, kernel_cols: int) -> Fold:
     """The axis that streams through the array is bounded only by the accumulator."""
     streamed = hw.accumulator_words
+    if isinstance(hw, Mavec):
+        whole_channels = hw.cols // (kernel_rows * (kernel_cols + 1))
+        return Fold(
+            streamed, hw.rows, whole_channels * kernel_rows * kernel_cols if flow == "reserved" else hw.cols
+        )
     return {
         "os": Fold(hw.rows, hw.cols, hw.os_chunk),
         "ws": Fold(streamed, hw.cols, hw.rows),
         "is": Fold(hw.cols, streamed, hw.rows),
-    }[dataflow]
+    }[flow]
 
 
-def sum_pitch(hw: Systolic, dataflow: Dataflow, filters: Any) -> Any:
+def sum_pitch(hw: Generated, flow: Flow, filters: Any) -> Any:
     """Accumulator words for each pixel. Input-stationary sums cross the pixels, and must not share a lane."""
-    return round_up(filters - 1, hw.accumulator_lanes) + 1 if dataflow == "is" else filters
+    return round_up(filters - 1, hw.accumulator_lanes) + 1 if flow == "is" else filters
 
 
 def packs_taps(volume: Volume, kernel_cols: int, channels: Any, spacing: Any) -> Any:
@@ -72,7 +79,7 @@ def packs_taps(volume: Volume, kernel_cols: int, channels: Any, spacing: Any) ->
 class Plan:
     """Tables of two have the size in a whole block and in an axis's last block."""
 
-    def __init__(self, volume: Volume, hw: Systolic, schedule: Schedule) -> None:
+    def __init__(self, volume: Volume, hw: Generated, schedule: Schedule) -> None:
         self.volume, self.hw, self.schedule = volume, hw, schedule
         block = self.block = schedule.block
         whole = {"groups": 1, **block._asdict()}
@@ -90,26 +97,34 @@ class Plan:
         self.x_spacing = volume.x.spacing(block.cols, block.kernel_cols)
         self.y_extents = [volume.y.extent(n, block.kernel_rows, self.y_spacing) for n in self.sizes["rows"]]
         self.x_extents = [volume.x.extent(n, block.kernel_cols, self.x_spacing) for n in self.sizes["cols"]]
-        self.local_row = self.x_extents[0] * block.channels
+        self.element = hw.format.bytes
+        self.local_pixel = block.channels * self.element
+        self.local_row = self.x_extents[0] * self.local_pixel
         self.local_image = self.y_extents[0] * self.local_row
         self.taps = block.kernel_rows * block.kernel_cols
-        self.b_block_bytes = self.taps * block.channels * block.filters
+        self.b_block_bytes = self.taps * self.local_pixel * block.filters
         self.slot_bytes = {
             "a": round_up(block.images * self.local_image, hw.word_bytes),
             "b": round_up(self.b_block_bytes, hw.word_bytes),
         }
 
-        packed = packs_taps(volume, block.kernel_cols, block.channels, self.x_spacing)
+        # Passes cut the block's reduction into runs, some taps of all its channels, and those into chunks.
+        self.fold_rows: int = 1
+        if isinstance(hw, Mavec):
+            self.fold_rows = shift.fold_rows(schedule.flow, *block[4:], schedule.fold.depth)
+        packed = isinstance(hw, Mavec) or packs_taps(
+            volume, block.kernel_cols, block.channels, self.x_spacing
+        )
         self.runs_across = 1 if packed else block.kernel_cols
-        self.taps_per_run = block.kernel_cols // self.runs_across
-        self.sum_pitch: int = sum_pitch(hw, schedule.dataflow, block.filters)
+        self.taps_per_run = self.fold_rows * block.kernel_cols // self.runs_across
+        self.sum_pitch: int = sum_pitch(hw, schedule.flow, block.filters)
         self.sum_words = block.images * block.rows * block.cols * self.sum_pitch
 
     @cached_property
     def a_pitches(self) -> tuple[int, int, int]:
         """Bytes between images, rows and columns of the input in memory."""
         volume = self.volume
-        pixel = volume.groups * volume.channels
+        pixel = volume.groups * volume.channels * self.element
         return volume.y.size * volume.x.size * pixel, volume.x.size * pixel, pixel
 
     @cached_property
@@ -124,13 +139,13 @@ class Plan:
         volume, block = self.volume, self.block
         image, row, pixel = self.a_pitches
         return {
-            "groups": volume.channels,
+            "groups": volume.channels * self.element,
             "images": block.images * image,
             "rows": block.rows * volume.y.stride * row,
             "cols": block.cols * volume.x.stride * pixel,
             "kernel_rows": block.kernel_rows * volume.y.dilation * row,
             "kernel_cols": block.kernel_cols * volume.x.dilation * pixel,
-            "channels": block.channels,
+            "channels": self.local_pixel,
         }
 
     @cached_property
@@ -143,7 +158,7 @@ class Plan:
     @property
     def a_is_contiguous(self) -> bool:
         """Whether a row of an input block is one piece of memory."""
-        return self.block.channels == self.a_pitches[2] and self.x_spacing == 1
+        return self.local_pixel == self.a_pitches[2] and self.x_spacing == 1
 
     @property
     def c_is_contiguous(self) -> bool:
@@ -157,7 +172,7 @@ class Plan:
     def pauses(self) -> bool:
         """Whether a short last block of channels could end before the sums ahead of it have drained."""
         whole, last = self.sizes["channels"]
-        return self.schedule.dataflow == "os" and last < whole and last * self.taps < self.hw.os_chunk
+        return self.schedule.flow == "os" and last < whole and last * self.taps < self.schedule.fold.depth
 
     @cached_property
     def resident(self) -> dict[str, int]:
@@ -173,9 +188,10 @@ class Plan:
         return [(whole, trips)] if whole == last else [(whole, trips - 1), (last, 1)]
 
     @cached_property
-    def pixel_blocks(self) -> list[tuple[int, int]]:
+    def pixel_blocks(self) -> list[tuple[int, int, int]]:
+        """The kinds of block along the pixel axes: (rows in all its images, columns, count)."""
         kinds = product(*(self.blocks(axis) for axis in PIXEL_AXES))
-        return [(images * rows * cols, i * j * k) for (images, i), (rows, j), (cols, k) in kinds]
+        return [(images * rows, cols, i * j * k) for (images, i), (rows, j), (cols, k) in kinds]
 
     def slots(self, split: int) -> dict[str, int]:
         shares = {"a": split, "b": self.hw.scratchpad_bytes - split}
@@ -184,7 +200,8 @@ class Plan:
     def misfit(self) -> str | None:
         """The capacity that this plan exceeds, if any."""
         if self.sum_words > self.hw.accumulator_words:
-            return f"a block has {self.sum_words:,} sums, and the accumulator holds {self.hw.accumulator_words:,}"
+            room = self.hw.accumulator_words
+            return f"a block has {self.sum_words:,} sums, and the accumulator holds {room:,}"
         split = self.schedule.split
         for tensor, share in (("a", split), ("b", self.hw.scratchpad_bytes - split)):
             if (needed := self.resident[tensor] * self.slot_bytes[tensor]) > share:

@@ -1,5 +1,6 @@
 """The schedules that the search chooses among, on generated hardware."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 from itertools import product
 from math import inf
@@ -7,7 +8,9 @@ from typing import Any
 
 import numpy as np
 
-from gridfold.arch.systolic import DATAFLOWS, Dataflow, Systolic
+from gridfold.arch.formats import SUM_BYTES
+from gridfold.arch.generated import Generated
+from gridfold.arch.shell import Flow
 from gridfold.arch.timing import LOOKAHEAD
 from gridfold.mapping.cost import Cost, Objective
 from gridfold.mapping.generated import options
@@ -15,12 +18,12 @@ from gridfold.mapping.generated.accesses import energy_pj
 from gridfold.mapping.generated.bounds import Box, bound_box, is_redundant
 from gridfold.mapping.generated.model import plan_counts
 from gridfold.mapping.generated.notation import to_mapping
-from gridfold.mapping.generated.plan import SUM_BYTES, Block, Plan, Schedule, largest_fold
+from gridfold.mapping.generated.plan import Block, Plan, Schedule, largest_fold
+from gridfold.mapping.generated.timeline import drain_cycles
 from gridfold.mapping.generated.volume import Volume
 from gridfold.mapping.generated.walk import cycles_within
 from gridfold.mapping.nest import Mapping
 from gridfold.mapping.space import Bounds, Ints, Point, Space
-from gridfold.workload.errors import InputError
 from gridfold.workload.shapes import Shape
 
 # The other measure breaks ties, at this weight once the PEs have put both on one scale.
@@ -34,17 +37,13 @@ class BlockSpace(Space):
     """
 
     def __init__(
-        self, shape: Shape, hw: Systolic, objective: Objective, dataflow: Dataflow | None, overlap: bool
+        self, shape: Shape, hw: Generated, objective: Objective, flows: Sequence[Flow], overlap: bool
     ) -> None:
-        if dataflow and dataflow not in hw.dataflows:
-            raise InputError(
-                f"dataflow must be one that this build has ({', '.join(hw.dataflows)}); got {dataflow}"
-            )
         self.shape, self.hw, self.objective, self.overlap = shape, hw, objective, overlap
         self.volume = volume = Volume.of(shape)
-        flows = [flow for flow in DATAFLOWS if flow in hw.dataflows and dataflow in (None, flow)]
-        self.cases = options.cases(volume, flows)
-        self.flows = np.array([case.dataflow for case in self.cases])
+        self.cases = options.cases(volume, hw, flows)
+        self.flows = np.array([case.flow for case in self.cases])
+        self.drains = np.array([drain_cycles(hw, case.flow) for case in self.cases])
         self.options = [
             options.Options([columns(volume, hw, case) for case in self.cases])
             for columns in (options.pixel_options, options.filter_options, options.channel_options)
@@ -54,7 +53,7 @@ class BlockSpace(Space):
         choices = np.array(list(product(range(len(self.cases)), (0, 1), (0, 1), (0, 1)))).T
         lo = np.stack([*choices, *(each.starts[choices[0]] for each in self.options)])
         hi = np.stack([*choices, *(each.ends[choices[0]] - 1 for each in self.options)])
-        return lo, hi
+        return lo.astype(np.int64), hi.astype(np.int64)
 
     def bound(self, lo: Ints, hi: Ints) -> Bounds:
         legal, energy, cycles = bound_box(self.volume, self.hw, self._box(lo, hi), self.overlap)
@@ -67,11 +66,9 @@ class BlockSpace(Space):
             return inf
         counts = plan_counts(plan)
         energy = energy_pj(self.hw, self.shape.macs, counts)
-        moved = (
-            counts["dram", "a", "reads"]
-            + counts["dram", "b", "reads"]
-            + counts["dram", "c", "updates"] * SUM_BYTES
-        )
+        moved = (counts["dram", "a", "reads"] + counts["dram", "b", "reads"]) * plan.element + counts[
+            "dram", "c", "updates"
+        ] * SUM_BYTES
         per_cycle = self._per_cycle(energy)
         limit = (cutoff - self._value(energy, 0)) / per_cycle + 1 if per_cycle else inf
         cycles = cycles_within(plan, limit, moved / self.hw.bus_bytes)
@@ -98,17 +95,17 @@ class BlockSpace(Space):
             each.least(low, high) for each, low, high in zip(self.options, lo[4:], hi[4:], strict=True)
         )
         flows = self.flows[lo[0]]
-        return Box(m, n, k, flows == "os", flows == "is", *(lo[1:4] > 0))
+        return Box(m, n, k, flows == "os", flows == "is", self.drains[lo[0]], *(lo[1:4] > 0))
 
     def _plan(self, point: Point) -> Plan:
-        case, flags = self.cases[point[0]], map(bool, point[1:4])
+        case, (filters_outer, hold_a, hold_b) = self.cases[point[0]], map(bool, point[1:4])
         pixels, filters, channels = (
             each.at(index, name)
             for each, index, name in zip(self.options, point[4:], ("block", "size", "size"), strict=True)
         )
-        block = Block(*pixels, *filters, case.kernel_rows, case.kernel_cols, *channels)
+        block = Block._make([*pixels, *filters, case.kernel_rows, case.kernel_cols, *channels])
         schedule = Schedule(
-            case.dataflow, block, largest_fold(self.hw, case.dataflow), *flags, 0, self.overlap
+            case.flow, block, largest_fold(self.hw, *case), filters_outer, hold_a, hold_b, 0, self.overlap
         )
         plan = Plan(self.volume, self.hw, schedule)
         plan.schedule = replace(schedule, split=_best_split(plan))

@@ -8,7 +8,8 @@ from typing import NamedTuple
 
 from gridfold.arch import timing
 from gridfold.arch.descriptor import DESCRIPTOR_BYTES
-from gridfold.arch.systolic import Systolic
+from gridfold.arch.generated import Generated
+from gridfold.arch.shell import Flow
 from gridfold.mapping.generated.passes import Stretch
 
 
@@ -53,27 +54,27 @@ class State(NamedTuple):
         return sum([beats for _, beats in self.stores] + [step.write_beats for _, step in self.blocked])
 
 
-def start_cycles(hw: Systolic) -> int:
+def start_cycles(hw: Generated) -> int:
     """From the start to the first step's issue."""
     fetch = timing.ISSUE_TO_READ + hw.memory_latency + DESCRIPTOR_BYTES // hw.bus_bytes
-    return timing.START_TO_FETCH + fetch + timing.FETCHED_TO_ISSUE
+    return timing.START_TO_FETCH + fetch + hw.setup_cycles + timing.FETCHED_TO_ISSUE
 
 
-def end_cycles(hw: Systolic) -> int:
+def end_cycles(hw: Generated) -> int:
     """From the last write to the interrupt."""
     return hw.memory_latency + timing.RESPONSE_TO_INTERRUPT
 
 
-def drain_cycles(hw: Systolic, *, output_stationary: bool) -> int:
+def drain_cycles(hw: Generated, flow: Flow) -> int:
     """From naming a block's last sums to writing its first."""
-    filled = timing.feed_to_filled(hw.rows, hw.cols, output_stationary=output_stationary)
+    filled = timing.WINDOW + hw.read_latency + hw.fabric_latency(flow) + 1 + hw.add_latency
     return filled + timing.FILLED_TO_WRITE
 
 
 class Timeline:
-    def __init__(self, hw: Systolic, *, output_stationary: bool) -> None:
+    def __init__(self, hw: Generated, flow: Flow) -> None:
         self.to_data = timing.ISSUE_TO_READ + hw.memory_latency
-        self.drain = drain_cycles(hw, output_stationary=output_stationary)
+        self.drain = drain_cycles(hw, flow)
 
     def advance(self, state: State, step: Step | None) -> tuple[int, int, State]:
         """Issue `step`, or with None finish all work. Returns the cycles gone, the compute cycles

@@ -158,8 +158,3 @@ class Volume:
     def depth(self) -> int:
         """The length of the reduction."""
         return self.y.kernel * self.x.kernel * self.channels
-
-    @cached_property
-    def real_taps(self) -> int:
-        """The (pixel, tap) pairs that fall on the image rather than on padding."""
-        return self.images * loaded_inputs(self.y, 1, 1) * loaded_inputs(self.x, 1, 1)

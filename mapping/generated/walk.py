@@ -7,8 +7,9 @@ from operator import add, sub
 from typing import NamedTuple
 
 from gridfold.arch.descriptor import AXES, DESCRIPTOR_BYTES, PIXEL_AXES, REDUCTION_AXES
-from gridfold.mapping.generated.passes import Stretch, block_passes
-from gridfold.mapping.generated.plan import SUM_BYTES, Plan
+from gridfold.arch.formats import SUM_BYTES
+from gridfold.mapping.generated.passes import block_passes
+from gridfold.mapping.generated.plan import Plan
 from gridfold.mapping.generated.timeline import State, Step, Timeline, end_cycles, start_cycles
 from gridfold.mapping.generated.volume import Placement, ceil_div
 
@@ -65,7 +66,7 @@ class _Walk:
         self.runs = {axis: _runs(plan, axis) for axis in AXES}
         self.order = [axis for axis in ("groups", *classes, *REDUCTION_AXES) if plan.trips[axis] > 1]
         self.only_trips = {axis: self.runs[axis][0][0] for axis in AXES if axis not in self.order}
-        self.timeline = Timeline(plan.hw, output_stationary=plan.schedule.dataflow == "os")
+        self.timeline = Timeline(plan.hw, plan.schedule.flow)
         self.steps: dict[tuple, Step] = {}
         self.known: dict[tuple, tuple[list[int], State]] = {}
         # The fields of `Totals`, then the feeder's cycles, over the steps issued so far.
@@ -75,8 +76,8 @@ class _Walk:
             * plan.depth_trips
             // plan.trips["channels"]
             * sum(
-                _passes(plan, pixels, filters, channels, False).cycles * i * j * k
-                for pixels, i in plan.pixel_blocks
+                block_passes(plan, rows, cols, filters, channels, False).cycles * i * j * k
+                for rows, cols, i in plan.pixel_blocks
                 for filters, j in plan.blocks("filters")
                 for channels, k in plan.blocks("channels")
             )
@@ -135,15 +136,6 @@ class _Walk:
         return state
 
 
-def _passes(plan: Plan, pixels: int, filters: int, channels: int, trace: bool) -> Stretch:
-    schedule = plan.schedule
-    runs, run = plan.taps // plan.taps_per_run, plan.taps_per_run * channels
-    passes = block_passes(
-        schedule.dataflow, schedule.fold, pixels, filters, runs, run, schedule.overlap, trace
-    )
-    return passes._replace(cycles=passes.cycles + plan.hw.os_chunk) if plan.pauses else passes
-
-
 def _runs(plan: Plan, axis: str) -> list[tuple[_Trip, int]]:
     """The trips of one loop, as runs of (trip, count)."""
     volume, trips, size = plan.volume, plan.trips[axis], plan.sizes[axis][0]
@@ -183,18 +175,20 @@ def _step(plan: Plan, trips: dict[str, _Trip], a_offset: int, c_offset: int, tra
         image, row, pixel = plan.a_pitches
         loops = (images, image), (height, row * plan.y_spacing), (width, pixel * plan.x_spacing)
         if height and width:
-            a_beats = block_beats(a_offset + top * row + left * pixel, channels, plan.a_is_contiguous, *loops)
+            a_beats = block_beats(
+                a_offset + top * row + left * pixel, channels * plan.element, plan.a_is_contiguous, *loops
+            )
     if closes_sums:
         loops = zip((images, rows, cols), plan.c_pitches, strict=True)
         write_beats = block_beats(c_offset, filters * SUM_BYTES, plan.c_is_contiguous, *loops)
     return Step(
         a_beats=a_beats,
-        b_beats=ceil_div(plan.taps * channels * filters, bus) if takes_b else 0,
+        b_beats=ceil_div(plan.taps * channels * filters * plan.element, bus) if takes_b else 0,
         takes_a=takes_a,
         takes_b=takes_b,
         frees_a=not schedule.hold_a or trips["filters"].last,
         frees_b=not schedule.hold_b or all(trip.last for trip in over_pixels),
         opens_sums=all(trip.first for trip in reduction),
         write_beats=write_beats,
-        passes=_passes(plan, images * rows * cols, filters, channels, trace),
+        passes=block_passes(plan, images * rows, cols, filters, channels, trace),
     )

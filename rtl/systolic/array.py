@@ -7,13 +7,13 @@ from amaranth.lib import data, wiring
 from amaranth.lib.wiring import In, Out
 
 from gridfold.arch.systolic import Systolic
-from gridfold.arch.timing import SUM_LAG, array_latency
+from gridfold.arch.timing import SUM_LAG
 from gridfold.rtl.accumulator import target_layout
 from gridfold.rtl.layer import LayerRegisters
-from gridfold.rtl.parts import delay, register, wire
-from gridfold.rtl.pe import Column
+from gridfold.rtl.parts import delay, lanes, register, total, wire
 from gridfold.rtl.probes import Probes
 from gridfold.rtl.shared import Library
+from gridfold.rtl.systolic.pe import Column
 
 
 def wave_layout(hw: Systolic) -> data.StructLayout:
@@ -28,8 +28,8 @@ def wave_layout(hw: Systolic) -> data.StructLayout:
 class Edge(wiring.Component):
     """Spreads vectors over `count` lanes, each a cycle behind the one before. Latency: 1 to lane 0.
 
-    Normally lane n gets byte n of every vector. To `transpose`, lane n takes the whole vector that
-    comes with `turns[n]`, and plays its first `depth` bytes in turn. A `depth` of 0 leaves that out.
+    Normally lane n gets element n of every vector. To `transpose`, lane n takes the whole vector that
+    comes with `turns[n]`, and plays its first `depth` elements in turn. A `depth` of 0 leaves that out.
     """
 
     transpose: Signal
@@ -37,24 +37,25 @@ class Edge(wiring.Component):
     i: Signal
     o: Signal
 
-    def __init__(self, *, count: int, depth: int, vector_bytes: int) -> None:
-        self.count, self.depth = count, depth
+    def __init__(self, *, count: int, depth: int, bits: int, vector_lanes: int) -> None:
+        self.count, self.depth, self.bits = count, depth, bits
         super().__init__(
-            {"transpose": In(1), "turns": In(count), "i": In(8 * vector_bytes), "o": Out(8 * count)}
+            {"transpose": In(1), "turns": In(count), "i": In(bits * vector_lanes), "o": Out(bits * count)}
         )
 
     def elaborate(self, platform: object) -> Module:
         m = Module()
-        skewed = wire(m, Mux(self.transpose, 0, self.i), "skewed")
+        bits = self.bits
+        skewed = lanes(wire(m, Mux(self.transpose, 0, self.i), "skewed"), bits)
         heads = []
         for index in range(self.count):
-            lane = Signal(8 * max(index + 1, self.depth), name=f"lane{index}")
-            entering = Cat(Const(0, 8 * index), skewed[8 * index : 8 * index + 8])
-            m.d.sync += lane.eq(lane[8:] | entering)
+            lane = Signal(bits * max(index + 1, self.depth), name=f"lane{index}")
+            entering = Cat(Const(0, bits * index), skewed[index])
+            m.d.sync += lane.eq(lane[bits:] | entering)
             if self.depth:
                 with m.If(self.transpose & self.turns[index]):
-                    m.d.sync += lane.eq(self.i[: 8 * self.depth])
-            heads.append(lane[:8])
+                    m.d.sync += lane.eq(self.i[: bits * self.depth])
+            heads.append(lane[:bits])
         m.d.comb += self.o.eq(Cat(heads))
         return m
 
@@ -67,26 +68,28 @@ class SystolicArray(wiring.Component):
     | ws       | a             | b, stays      |
     | is       | b             | a, transposed, stays |
 
-    Latency to `sums`: `timing.array_latency`. `target_out` leads its sums by `timing.SUM_LAG`.
+    Latency to `sums`: `Systolic.fabric_latency`. `target_out` leads its sums by `timing.SUM_LAG`.
     """
 
     a: Signal
     b: Signal
-    wave: Any
+    cue: Any
     target: Any
     target_out: Any
     sums: Signal
+    fault: Signal
 
     def __init__(self, hw: Systolic, layer: LayerRegisters, probes: Probes, library: Library) -> None:
         self.hw, self.layer, self.probes, self.library = hw, layer, probes, library
         super().__init__(
             {
-                "a": In(8 * hw.vector_bytes),
-                "b": In(8 * hw.vector_bytes),
-                "wave": In(wave_layout(hw)),
+                "a": In(hw.operand_bits * hw.vector_lanes),
+                "b": In(hw.operand_bits * hw.vector_lanes),
+                "cue": In(wave_layout(hw)),
                 "target": In(target_layout(hw)),
                 "target_out": Out(target_layout(hw)),
                 "sums": Out(32 * hw.cols),
+                "fault": Out(1),
             }
         )
 
@@ -96,18 +99,20 @@ class SystolicArray(wiring.Component):
         is_os, is_ws, is_is = (
             register(m, self.layer.runs(flow), f"is_{flow}") for flow in ("os", "ws", "is")
         )
-        waves = [self.wave]
+        waves = [self.cue]
         for age in range(max(hw.rows, hw.cols)):
             waves.append(register(m, waves[-1], f"wave_{age + 1}", reset=True))
 
         def edge(name: str, count: int, depth: int, transpose: Value, vector: Value) -> Signal:
-            m.submodules[name] = part = Edge(count=count, depth=depth, vector_bytes=hw.vector_bytes)
+            m.submodules[name] = part = Edge(
+                count=count, depth=depth, bits=hw.operand_bits, vector_lanes=hw.vector_lanes
+            )
             # A pass's vector n arrives n cycles after it begins, if the pass has that many.
             turns = Cat(wave.begins & (wave[name] > index) for index, wave in enumerate(waves[:count]))
             m.d.comb += [part.transpose.eq(transpose), part.turns.eq(turns), part.i.eq(vector)]
             return part.o
 
-        has_os, has_is = "os" in hw.dataflows, "is" in hw.dataflows
+        has_os, has_is = "os" in hw.flows, "is" in hw.flows
         left = edge("rows", hw.rows, hw.os_chunk if has_os else 0, is_os, Mux(is_is, self.b, self.a))
         top = edge("cols", hw.cols, hw.rows if has_is else 0, is_is, Mux(is_is, self.a, self.b))
         row_waves = waves[1 : hw.rows + 1]
@@ -119,25 +124,27 @@ class SystolicArray(wiring.Component):
             "last": valid & Cat(wave.last for wave in row_waves),
         }
 
-        has_choice = has_os and set(hw.dataflows) != {"os"}
-        column = Column(hw.rows, self.library, output_stationary=None if has_choice else has_os)
-        sums, active = [], []
+        column = Column(hw, self.library)
+        is_float = register(m, self.layer.is_float, "is_float")
+        sums, active, gated = [], [], []
         for col in range(hw.cols):
             outputs = self.library.place(
                 m,
                 f"column{col}",
                 column,
                 output_stationary=is_os,
-                b_in=top[8 * col : 8 * col + 8],
+                is_float=is_float,
+                b_in=lanes(top, hw.operand_bits)[col],
                 b_valid_in=waves[col + 1].cols > col,
                 **{f"{name}_in": value for name, value in passing.items()},
             )
             passing = {name: outputs[name] for name in passing}
             sums.append(self._deskew(m, outputs["sum"], hw.cols - 1 - col, f"deskew{col}"))
             active.append(outputs["active"])
+            gated.append(outputs["gated"])
         m.d.comb += self.sums.eq(Cat(sums))
 
-        soonest, latest = (array_latency(hw.rows, hw.cols, output_stationary=mode) for mode in (True, False))
+        soonest, latest = hw.fabric_latency("os"), hw.fabric_latency("ws")
         early = delay(m, self.target, soonest - SUM_LAG, "target", reset=True)
         # Zero while unused, or a change of dataflow would replay the last layer's targets.
         entering = wire(m, Mux(is_os, 0, early.as_value()), "late_target", target_layout(hw))
@@ -145,9 +152,10 @@ class SystolicArray(wiring.Component):
         m.d.comb += self.target_out.eq(Mux(is_os, early.as_value(), late.as_value()))
 
         # Shifts and adds, to leave the multiplier blocks to the PEs.
-        wave = self.wave
+        wave = self.cue
         macs = register(m, sum(Mux(bit, wave.rows << n, 0) for n, bit in enumerate(wave.cols)), "macs")
         self.probes.count(m, "macs", macs)
+        self.probes.count(m, "gated_macs", total(gated))
         self.probes.count(m, "compute_cycles", Cat(active).any())
         # Every MAC reads the stationary register. A sum's first MAC does not, but its drain does.
         users = {"rf_a_reads": is_is, "rf_b_reads": is_ws, "rf_c_reads": is_os, "rf_c_updates": is_os}

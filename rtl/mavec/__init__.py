@@ -1,0 +1,1 @@
+"""The MAVeC fabric."""
