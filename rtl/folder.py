@@ -15,6 +15,8 @@ from gridfold.rtl.parts import Queue, credits, larger, register, smaller, wire
 from gridfold.rtl.probes import Probes
 from gridfold.rtl.sequencer import RELEASE, step_layout
 
+_STEP_SIZES = ("pixels", "filters", "rows", "cols", "run_length", "b_pitch", "b_fold_step")
+
 
 def pass_layout(hw: Generated, layer: LayerRegisters) -> data.StructLayout:
     """`pixels` by `filters` by `depth` MACs. The padding bounds are relative to this pass's kernel tap."""
@@ -240,6 +242,3 @@ class Folder(wiring.Component):
         return Mux(waits, larger(span, hw.min_pass), reading) + Mux(
             layer["pause"] & ends_step, hw.os_chunk, 0
         )
-
-
-_STEP_SIZES = ("pixels", "filters", "rows", "cols", "run_length", "b_pitch", "b_fold_step")

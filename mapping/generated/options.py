@@ -82,7 +82,7 @@ def block_sizes(length: int, fold: int, most: int, *, whole_folds: bool = False)
     counts = np.arange(1, min(folds, ceil_div(most, fold)) + 1)
     whole = counts[ceil_div(folds, ceil_div(folds, counts)) == counts] * fold
     parts = 1 << np.arange(0 if whole_folds else (fold - 1).bit_length())
-    sizes = np.unique(np.minimum(np.concatenate([parts, whole]), length))
+    sizes = np.array(sorted({min(size, length) for size in (*parts.tolist(), *whole.tolist())}))
     return sizes[sizes <= most]
 
 

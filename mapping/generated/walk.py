@@ -69,8 +69,8 @@ class _Walk:
         self.timeline = Timeline(plan.hw, plan.schedule.flow)
         self.steps: dict[tuple, Step] = {}
         self.known: dict[tuple, tuple[list[int], State]] = {}
-        # The fields of `Totals`, then the feeder's cycles, over the steps issued so far.
-        self.sums = [start_cycles(plan.hw) + end_cycles(plan.hw), 0, 0, 0, 0]
+        # The fields of `Totals`, the feeder's cycles and the steps, over all that are issued so far.
+        self.sums = [start_cycles(plan.hw) + end_cycles(plan.hw), 0, 0, 0, 0, 0]
         feeding = (
             plan.trips["groups"]
             * plan.depth_trips
@@ -91,7 +91,7 @@ class _Walk:
         empty = State(slots["a"], slots["b"], rooms=(0,) if plan.whole_accumulator else (0, 0))
         state = self.nest((), -(volume.y.pad * row + volume.x.pad * pixel) % self.bus, 0, empty)
         last_cycles, last_compute, _ = self.timeline.advance(state, None)
-        cycles, compute, reads, writes, _ = self.sums
+        cycles, compute, reads, writes, *_ = self.sums
         return Totals(
             cycles + last_cycles, compute + last_compute, reads + DESCRIPTOR_BYTES // self.bus, writes
         )
@@ -104,14 +104,14 @@ class _Walk:
                 by_axis = self.only_trips | dict(zip(self.order, trips, strict=True))
                 step = self.steps[place] = _step(self.plan, by_axis, a_offset, c_offset, self.trace)
             cycles, compute, state = self.timeline.advance(state, step)
-            added = [cycles, compute, step.a_beats + step.b_beats, step.write_beats, step.passes.cycles]
+            added = [cycles, compute, step.a_beats + step.b_beats, step.write_beats, step.passes.cycles, 1]
         elif known := self.known.get((place, state)):
             added, state = known
         else:
             before, after = self.sums, self.loop(trips, a_offset, c_offset, state)
             self.known[place, state] = (list(map(sub, self.sums, before)), after)
             return after
-        cycles, _, reads, writes, fed = self.sums = list(map(add, self.sums, added))
+        cycles, _, reads, writes, fed, _ = self.sums = list(map(add, self.sums, added))
         if cycles + state.feeder - fed > self.feeder_slack:
             raise _PastLimit
         if cycles + state.bus - reads - writes + state.unwritten > self.bus_slack:
@@ -124,16 +124,34 @@ class _Walk:
         for trip, left in self.runs[axis]:
             inner, seen = (*trips, trip), {}
             while left:
-                then_left, then = seen.setdefault((a_offset, c_offset, state), (left, self.sums))
-                if 0 < (period := then_left - left) <= left:
-                    repeats, left = divmod(left, period)
-                    self.sums = [
-                        now + (now - old) * repeats for now, old in zip(self.sums, then, strict=True)
-                    ]
+                # Free slots are left out: a ring that fills or empties evenly repeats too.
+                key = (a_offset, c_offset, state[2:])
+                then, seen[key] = seen.get(key), (left, self.sums, state)
+                if then and (skipped := self.skip(*then, left, state)):
+                    left, state = skipped
+                    seen.clear()
                     continue
                 state = self.nest(inner, a_offset, c_offset, state)
                 left, a_offset, c_offset = left - 1, (a_offset + a_step) % bus, (c_offset + c_step) % bus
         return state
+
+    def skip(
+        self, then_left: int, then_sums: list[int], then: State, left: int, state: State
+    ) -> tuple[int, State] | None:
+        """Repeat the trips since `then` while they would run alike. Gives the trips left, and the state."""
+        period, steps = then_left - left, self.sums[-1] - then_sums[-1]
+        repeats, gains = left // period, (state.free_a - then.free_a, state.free_b - then.free_b)
+        for free, gain in zip(state[:2], gains, strict=True):
+            # With a slot in hand for every step, how many more there are changes nothing.
+            if gain and min(free, free - gain) < steps:
+                return None
+            if gain < 0:
+                repeats = min(repeats, (free - steps) // -gain)
+        if not repeats:
+            return None
+        self.sums = [now + (now - old) * repeats for now, old in zip(self.sums, then_sums, strict=True)]
+        free_a, free_b = state.free_a + gains[0] * repeats, state.free_b + gains[1] * repeats
+        return left - period * repeats, state._replace(free_a=free_a, free_b=free_b)
 
 
 def _runs(plan: Plan, axis: str) -> list[tuple[_Trip, int]]:
