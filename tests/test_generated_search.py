@@ -127,6 +127,14 @@ def test_a_huge_layer_maps():
     assert 0.95 < 262_144 * 4096 * 4096 / 256 / solution.cost.cycles <= 1
 
 
+def test_a_padded_kernel_past_the_limits_is_refused():
+    hw = load_hardware("systolic-16x16")
+    with pytest.raises(InputError, match="may have 16,384 taps; got 1,000,000"):
+        solve(Conv(c=3, h=2000, w=2000, k=3, r=1000, s=1000, pad=(500,) * 4), hw)
+    with pytest.raises(InputError, match="may span 4,096; got 10,001"):
+        solve(Conv(c=3, h=9, w=9, k=3, r=3, s=3, pad=(5000,) * 4, dilation=(5000, 1)), hw)
+
+
 LEGAL = {
     "loops": {
         "dram": [["m", 2], ["n", 4]],

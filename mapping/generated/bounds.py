@@ -12,7 +12,7 @@ from gridfold.arch.generated import Generated
 from gridfold.arch.mavec import Mavec
 from gridfold.mapping.generated.accesses import Repeats, access_counts, energy_pj
 from gridfold.mapping.generated.timeline import end_cycles, start_cycles
-from gridfold.mapping.generated.volume import Volume, round_up
+from gridfold.mapping.generated.volume import MAX_BORDER_STEPS, Volume, round_up
 from gridfold.mapping.space import Floats
 
 
@@ -51,6 +51,7 @@ def bound_box(volume: Volume, hw: Generated, box: Box, overlap: bool) -> tuple[A
     single, several = ([options[name] > 0 for options in (m, n, k)] for name in ("single", "several"))
     redundant = is_redundant(single, several, box.filters_outer, box.hold_a, box.hold_b)
     legal = fits(need_a, need_b) & (sums <= hw.accumulator_words) & ~redundant
+    legal &= m["border_steps"] <= MAX_BORDER_STEPS
 
     kinds = {name: np.where(m["unpacked"], k[f"unpacked_{name}"], k[f"packed_{name}"]) for name in _KINDS}
     repeats = Repeats(

@@ -19,6 +19,9 @@ from gridfold.mapping.space import Floats, Ints
 
 Columns = dict[str, np.ndarray]
 
+# The most extents tried along an axis, along each of an image's two, and along each of a kernel's.
+MOST_SIZES, MOST_IMAGE_SIZES, MOST_KERNEL_SIZES = 512, 48, 6
+
 
 class Case(NamedTuple):
     flow: Flow
@@ -60,10 +63,12 @@ class Options:
 def cases(volume: Volume, hw: Generated, flows: Sequence[Flow]) -> list[Case]:
     """A block takes whole kernel rows, or a part of one."""
     rows, cols = volume.y.kernel, volume.x.kernel
-    kernels = [(taps, cols) for taps in _divisors(rows)] + [(1, taps) for taps in _divisors(cols)[1:]]
+    widest = MAX_TAPS if isinstance(hw, Mavec) else cols
+    kernels = [(taps, cols) for taps in _divisors(rows, rows) if cols <= widest]
+    kernels += [(1, taps) for taps in _divisors(cols, min(widest, cols - 1))]
     found = [Case(flow, *kernel) for flow in flows for kernel in kernels]
-    if isinstance(hw, Mavec):
-        found = [case for case in found if case.kernel_cols <= MAX_TAPS and largest_fold(hw, *case).depth]
+    # A kernel may be too large for reserved columns.
+    found = [case for case in found if largest_fold(hw, *case).depth]
     return found[:1] if _as_published(volume, hw, found[0]) else found
 
 
@@ -83,7 +88,15 @@ def block_sizes(length: int, fold: int, most: int, *, whole_folds: bool = False)
     whole = counts[ceil_div(folds, ceil_div(folds, counts)) == counts] * fold
     parts = 1 << np.arange(0 if whole_folds else (fold - 1).bit_length())
     sizes = np.array(sorted({min(size, length) for size in (*parts.tolist(), *whole.tolist())}))
-    return sizes[sizes <= most]
+    return _thinned(sizes[sizes <= most], MOST_SIZES)
+
+
+def _thinned(sizes: Ints, most: int) -> Ints:
+    """At most `most` of these ascending sizes, in about equal ratios, with the first and the last."""
+    if len(sizes) <= most:
+        return sizes
+    places = sizes.searchsorted(np.geomspace(sizes[0], sizes[-1], most).round())
+    return sizes[sorted(set(places.tolist()))]
 
 
 def pixel_options(volume: Volume, hw: Generated, case: Case) -> Columns:
@@ -92,18 +105,20 @@ def pixel_options(volume: Volume, hw: Generated, case: Case) -> Columns:
     # Only in a single row do whole folds line up with the columns.
     unit = fold if volume.y.outputs == 1 and case.flow in ("os", "is") else 1
     rows, cols = block_sizes(volume.y.outputs, 1, most), block_sizes(volume.x.outputs, unit, most)
+    if min(len(rows), len(cols)) > 1:
+        rows, cols = _thinned(rows, MOST_IMAGE_SIZES), _thinned(cols, MOST_IMAGE_SIZES)
     images = block_sizes(volume.images, 1, most // (volume.y.outputs * volume.x.outputs))[1:]
-    row, col = np.indices((len(rows), len(cols))).reshape(2, -1)
+    row, col = np.nonzero(cols <= most // rows[:, None])
     row, col = (np.concatenate([index, np.full(len(images), index[-1])]) for index in (row, col))
     block = np.stack(
         [np.concatenate([np.ones(len(row) - len(images), np.int64), images]), rows[row], cols[col]]
     )
     pixels = block.prod(axis=0)
-    order = np.argsort(pixels, kind="stable")[: np.count_nonzero(pixels <= most)]
+    order = np.argsort(pixels, kind="stable")
     block, pixels = block[:, order], pixels[order]
     y = _along(volume.y, tuple(rows.tolist()), case.kernel_rows)[:, row[order]]
     x = _along(volume.x, tuple(cols.tolist()), case.kernel_cols)[:, col[order]]
-    (y_loaded, y_first, y_extent, _), (x_loaded, x_first, x_extent, x_spacing) = y, x
+    (y_loaded, y_first, y_extent, y_borders, _), (x_loaded, x_first, x_extent, x_borders, x_spacing) = y, x
 
     trips = ceil_div(lengths, block)
     last = lengths - (trips - 1) * block
@@ -134,6 +149,7 @@ def pixel_options(volume: Volume, hw: Generated, case: Case) -> Columns:
         "loaded": volume.images * y_loaded * x_loaded,
         "first_loaded": block[0] * y_first * x_first,
         "local": block[0] * y_extent * x_extent,
+        "border_steps": y_borders * x_borders,
         "spaced": x_spacing > 1,
         "unpacked": ~packs_taps(volume, case.kernel_cols, volume.channels, x_spacing)
         & (not isinstance(hw, Mavec)),
@@ -225,16 +241,19 @@ def _folds(sizes: Ints, counts: Ints, fold: int) -> Columns:
 
 @lru_cache(maxsize=256)
 def _along(window: Window, blocks: tuple[int, ...], taps: int) -> Ints:
-    """For each block size: the inputs loaded in all and by the first block, the extent, and the spacing."""
+    """By block size: inputs loaded in all and by the first block, extent, border steps and spacing."""
     rows = []
     for block in blocks:
         spacing = window.spacing(block, taps)
         extent = window.extent(block, taps, spacing)
         first = max(min(extent - window.pad, window.size), 0)
-        rows.append((loaded_inputs(window, block, taps), first, extent, spacing))
+        rows.append(
+            (loaded_inputs(window, block, taps), first, extent, window.border_steps(block, taps), spacing)
+        )
     return np.array(rows).T
 
 
-def _divisors(number: int) -> list[int]:
+def _divisors(number: int, most: int) -> list[int]:
     small = [divisor for divisor in range(1, isqrt(number) + 1) if number % divisor == 0]
-    return sorted({*small, *(number // divisor for divisor in small)}, reverse=True)
+    divisors = np.array(sorted({*small, *(number // divisor for divisor in small)}))
+    return _thinned(divisors[divisors <= most], MOST_KERNEL_SIZES)[::-1].tolist()

@@ -12,7 +12,7 @@ from gridfold.arch.generated import Generated
 from gridfold.arch.mavec import Mavec
 from gridfold.arch.shell import Flow
 from gridfold.mapping.generated import shift
-from gridfold.mapping.generated.volume import Volume, ceil_div, round_up
+from gridfold.mapping.generated.volume import MAX_BORDER_STEPS, Volume, ceil_div, round_up
 
 
 class Block(NamedTuple):
@@ -198,10 +198,14 @@ class Plan:
         return {tensor: share // self.slot_bytes[tensor] for tensor, share in shares.items()}
 
     def misfit(self) -> str | None:
-        """The capacity that this plan exceeds, if any."""
+        """The capacity or limit that this plan exceeds, if any."""
         if self.sum_words > self.hw.accumulator_words:
             room = self.hw.accumulator_words
             return f"a block has {self.sum_words:,} sums, and the accumulator holds {room:,}"
+        y, x, block = self.volume.y, self.volume.x, self.block
+        steps = y.border_steps(block.rows, block.kernel_rows) * x.border_steps(block.cols, block.kernel_cols)
+        if steps > MAX_BORDER_STEPS:
+            return f"its blocks meet the padding in {steps:,} ways, and the limit is {MAX_BORDER_STEPS:,}"
         split = self.schedule.split
         for tensor, share in (("a", split), ("b", self.hw.scratchpad_bytes - split)):
             if (needed := self.resident[tensor] * self.slot_bytes[tensor]) > share:

@@ -20,7 +20,7 @@ from gridfold.mapping.generated.model import plan_counts
 from gridfold.mapping.generated.notation import to_mapping
 from gridfold.mapping.generated.plan import Block, Plan, Schedule, largest_fold
 from gridfold.mapping.generated.timeline import drain_cycles
-from gridfold.mapping.generated.volume import Volume
+from gridfold.mapping.generated.volume import MAX_BORDER_STEPS, Volume
 from gridfold.mapping.generated.walk import cycles_within
 from gridfold.mapping.nest import Mapping
 from gridfold.mapping.space import Bounds, Ints, Point, Space
@@ -81,7 +81,8 @@ class BlockSpace(Space):
         return self._value(cost.energy_pj, cost.cycles)
 
     def why_illegal(self) -> str:
-        return "not even a block of one MAC fits"
+        # A block of one MAC always fits the buffers.
+        return f"every block that fits the scratchpad meets the padding in over {MAX_BORDER_STEPS:,} ways"
 
     def _value(self, energy: Any, cycles: Any) -> Any:
         per_energy = {"edp": 0, "energy": 1, "cycles": _TIE_WEIGHT / self.hw.pes}[self.objective]

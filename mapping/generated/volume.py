@@ -8,8 +8,10 @@ from typing import Any, NamedTuple
 from gridfold.workload.errors import InputError
 from gridfold.workload.shapes import Gemm, Shape
 
-# Each block at a padded border is timed on its own, and the span decides how many there are.
-MAX_PADDED_SPAN = 16384
+# Each step that meets padding in its own way is timed on its own. These limits keep that quick.
+MAX_PADDED_SPAN = 4096
+MAX_PADDED_TAPS = 16_384
+MAX_BORDER_STEPS = 100_000
 
 
 def ceil_div(a: Any, b: Any) -> Any:
@@ -57,6 +59,13 @@ class Window:
 
     def extent(self, outputs: int, taps: int, spacing: int) -> int:
         return (self.reach(outputs, taps) - 1) // spacing + 1
+
+    def border_steps(self, block: int, taps: int) -> int:
+        """At most how many pairs of a block and a part of the kernel differ in the padding they meet."""
+        if not self.padded:
+            return 1
+        at_each_border = ceil_div(self.reach(block, self.kernel), block * self.stride)
+        return min(ceil_div(self.outputs, block), 2 * at_each_border + 3) * (self.kernel // taps)
 
     def placements(self, block: int) -> list[tuple[Placement, int]]:
         """The blocks in order, as runs of (placement, count)."""
@@ -134,6 +143,8 @@ class Volume:
         for window in (y, x):
             if window.padded and (span := window.reach(1, window.kernel)) > MAX_PADDED_SPAN:
                 raise InputError(f"with padding, a dilated kernel may span {MAX_PADDED_SPAN:,}; got {span:,}")
+        if (y.padded or x.padded) and (taps := shape.r * shape.s) > MAX_PADDED_TAPS:
+            raise InputError(f"with padding, a kernel may have {MAX_PADDED_TAPS:,} taps; got {taps:,}")
         return cls(shape.groups, images, y, x, shape.c // shape.groups, shape.k // shape.groups)
 
     @cached_property
