@@ -38,6 +38,7 @@ log = logging.getLogger(__name__)
 # Simulation time goes roughly with cycles × PEs; this many take hours.
 LONG_RUN_PE_CYCLES = 2 * 10**11
 FLOAT_PE_COST = 10
+MAX_SIMULATED_PES = 128 * 128
 
 Sides = int | tuple[int, ...]
 
@@ -62,6 +63,11 @@ class Accelerator:
             self.hw, self._verilog = generated(resolve_hardware(hw, overrides)), None
         else:
             self.hw, self._verilog = resolve_folder(Path(rtl), hw, overrides)
+        if self.hw.pes > MAX_SIMULATED_PES:
+            raise InputError(
+                f"{self.hw.name} has {self.hw.pes:,} PEs, and a run's limit is {MAX_SIMULATED_PES:,}; "
+                "`gridfold map` and `gridfold gen` take it"
+            )
         self._waves = None if waves is None else Path(waves).absolute()
         if self._waves:
             require_writable(self._waves)

@@ -19,7 +19,7 @@ LAYOUTS: tuple[Layout, ...] = ("packed", "reserved")
 # A descriptor names a flow by its place here.
 FLOWS: tuple[Flow, ...] = (*DATAFLOWS, *LAYOUTS)
 
-Kib = Annotated[int, Meta(ge=1, le=65536)]
+Kib = Annotated[int, Meta(ge=1, le=16384)]
 Picojoules = Annotated[float, Meta(ge=0, le=1e9)]
 
 SCRATCHPAD_BANKS = 8

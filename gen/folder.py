@@ -24,10 +24,10 @@ def write_folder(hw: Generated, directory: Path, *, force: bool = False) -> list
     """Replaces an earlier build in `directory`. Without `force`, no other file is touched."""
     from gridfold.gen.verilog import emit
 
-    files = {name: text.encode() for name, text in (emit(hw) | {DESCRIPTION: to_toml(hw)}).items()}
-    digests = {name: _digest(content) for name, content in files.items()}
     directory.mkdir(parents=True, exist_ok=True)
     earlier = _earlier_digests(directory, force)
+    files = {name: text.encode() for name, text in (emit(hw) | {DESCRIPTION: to_toml(hw)}).items()}
+    digests = {name: _digest(content) for name, content in files.items()}
     present = {
         path.name: _digest(path.read_bytes())
         for path in directory.iterdir()

@@ -125,12 +125,20 @@ def test_each_level_is_one_module(cli, tmp_path):
         assert len(re.findall(rf"^ *gridfold_{inner} ", text, re.MULTILINE)) == count
 
 
+def test_a_folder_of_one_fabric_refuses_the_other(cli, tmp_path):
+    assert cli("gen", "--hw", "systolic-1x1", "-o", tmp_path).status == 0
+    run = cli("run", "gemm:2x2x2", "--rtl", tmp_path, "--hw", "mavec-4x4")
+    assert run.status == 2
+    assert "fabric = systolic, not mavec" in run.err
+
+
 @pytest.mark.parametrize(
     ("arguments", "cause"),
     [
         (["--hw", "mavec-6x8"], "multiple of 4"),
         (["--hw", "mavec-0x8"], ">= 4"),
         (["--hw", "mavec-516x8"], "<= 512"),
+        (["--hw", "mavec-512x512"], "a run's limit is 16,384"),
         (["--hw", "mavec-4x4", "--dataflow", "ws"], "has no dataflow; it has a layout"),
         (["--layout", "packed"], "has no layout"),
         (["--set", "dtype=fp32", "--dataflow", "os"], "must be one of ws, is"),
