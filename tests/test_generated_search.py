@@ -1,6 +1,7 @@
 """The search over generated hardware: its bounds, its optimum, and its rivals measured in RTL."""
 
 import copy
+import json
 import random
 from itertools import product
 from math import inf
@@ -164,6 +165,13 @@ def test_keeping_an_operand_saves_its_reloads():
     assert reads(cost_with(("keep.sram", ["c"]))) == [4, 2]
     all_inside = ("loops.dram", []), ("loops.sram", [["m", 2], ["n", 4], ["k", 2]])
     assert reads(cost_with(*all_inside, ("keep.sram", ["a", "b", "c"]))) == [1, 1]
+
+
+def test_the_manuals_mapping_is_the_solvers(checkout):
+    text = (checkout / "docs/mapping-generated.md").read_text(encoding="utf-8")
+    mapping = Mapping.from_json(json.loads(text.split("```json")[1].split("```")[0]))
+    shape, hw = Gemm(197, 768, 768), load_hardware("systolic-16x16")
+    assert evaluate(shape, hw, mapping) == solve(shape, hw).cost
 
 
 def test_energies_can_be_overridden():
