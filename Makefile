@@ -1,7 +1,7 @@
 # Needs only Python 3.11 or later. The first target to run makes .venv.
 PYTHON ?= python3
 BIN := .venv/bin
-PACKAGES := workload arch mapping rtl gen runtime golden tb app
+PACKAGES := workload arch mapping rtl gen runtime golden tb synth app
 FILES := $(sort $(shell find $(PACKAGES) -type f -not -path '*/__pycache__/*' -not -name '.*'))
 
 .PHONY: demo test lint bench install clean FORCE

@@ -10,7 +10,7 @@ import sys
 from collections.abc import Sequence
 
 from gridfold.arguments import build_parser
-from gridfold.commands import print_json
+from gridfold.output import print_json
 from gridfold.text import printable
 from gridfold.workload.errors import CheckError, GridfoldError, InputError
 

@@ -15,6 +15,7 @@ USES = {
     "runtime": {"workload", "arch", "mapping"},
     "golden": {"workload", "arch"},
     "tb": {"workload", "arch", "gen", "runtime", "golden"},
+    "synth": {"workload", "arch", "mapping", "rtl", "gen", "runtime", "tb"},
 }
 
 

@@ -1,9 +1,11 @@
 """GEMM and convolution shapes, and the named layers that carry them."""
 
+import json
 from dataclasses import asdict, dataclass
 from typing import Any
 
 from gridfold.workload.errors import InputError
+from gridfold.workload.setting import ALONE, Setting
 
 MAX_EXTENT = 2**31 - 1
 MAX_MACS = 2**56
@@ -20,6 +22,11 @@ def _check_macs(macs: int) -> None:
         raise InputError(f"the layer has {macs:.3g} MACs; the limit is {MAX_MACS:.3g}")
 
 
+def _fields(shape: "Shape") -> dict[str, Any]:
+    fields = json.loads(json.dumps(asdict(shape)))
+    return {key: value for key, value in fields.items() if key != "setting" or shape.setting != ALONE}
+
+
 @dataclass(frozen=True)
 class Gemm:
     """`c[m, n] += a[m, k] * b[k, n]`."""
@@ -27,6 +34,7 @@ class Gemm:
     m: int
     n: int
     k: int
+    setting: Setting = ALONE
 
     def __post_init__(self) -> None:
         _check_range(1, M=self.m, N=self.n, K=self.k)
@@ -41,8 +49,12 @@ class Gemm:
         """The user's names and shapes for the two operands and the result, in that order."""
         return {"a": (self.m, self.k), "b": (self.k, self.n), "c": (self.m, self.n)}
 
+    @property
+    def result_size(self) -> tuple[int, ...]:
+        return self.m, self.n
+
     def to_json(self) -> dict[str, Any]:
-        return asdict(self)
+        return _fields(self)
 
     def __str__(self) -> str:
         return f"gemm:{self.m}x{self.n}x{self.k}"
@@ -66,6 +78,7 @@ class Conv:
     pad: tuple[int, int, int, int] = (0, 0, 0, 0)
     dilation: tuple[int, int] = (1, 1)
     groups: int = 1
+    setting: Setting = ALONE
 
     def __post_init__(self) -> None:
         _check_range(1, n=self.n, c=self.c, h=self.h, w=self.w, k=self.k, r=self.r, s=self.s)
@@ -111,15 +124,20 @@ class Conv:
             "y": (self.n, self.k, self.p, self.q),
         }
 
+    @property
+    def result_size(self) -> tuple[int, ...]:
+        """Of `y` after the post-ops."""
+        pool = self.setting.pool
+        return (self.n, self.k, *(pool.outputs if pool else (self.p, self.q)))
+
     def to_json(self) -> dict[str, Any]:
-        fields = {key: list(v) if isinstance(v, tuple) else v for key, v in asdict(self).items()}
-        return fields | {"p": self.p, "q": self.q}
+        return _fields(self) | {"p": self.p, "q": self.q}
 
     def __str__(self) -> str:
-        """The shortest form that the command line reads back."""
+        """The shortest form that the command line reads back, without the setting."""
         parts = []
         for key, value in asdict(self).items():
-            if value != getattr(Conv, key, None):
+            if key != "setting" and value != getattr(Conv, key, None):
                 sides = value if isinstance(value, tuple) else (value,)
                 parts.append(f"{key}={'x'.join(map(str, sides[:1] if len(set(sides)) == 1 else sides))}")
         return "conv:" + ",".join(parts)

@@ -1,0 +1,1 @@
+"""Solves a workload on many builds, and finds the best."""

@@ -1,0 +1,1 @@
+"""From a description to a bitstream, and the board as a device."""
