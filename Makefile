@@ -4,7 +4,7 @@ BIN := .venv/bin
 PACKAGES := workload arch mapping rtl gen runtime golden tb synth app
 FILES := $(sort $(shell find $(PACKAGES) -type f -not -path '*/__pycache__/*' -not -name '.*'))
 
-.PHONY: demo test lint bench install clean FORCE
+.PHONY: demo test test-slow lint bench install clean FORCE
 
 demo: install
 	$(BIN)/gridfold run gemm:197x768x768 --hw systolic-16x16
@@ -12,6 +12,9 @@ demo: install
 
 test: install
 	$(BIN)/pytest -n auto --dist loadfile
+
+test-slow: install
+	$(BIN)/pytest -m slow
 
 lint: install
 	$(BIN)/ruff check .
