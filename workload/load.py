@@ -7,7 +7,7 @@ from pathlib import Path
 
 from gridfold.workload.errors import InputError
 from gridfold.workload.llm import DECODERS, DEFAULT_SEQ, Phase, decoder_workload
-from gridfold.workload.scalesim import read_scalesim
+from gridfold.workload.readers.scalesim import read_scalesim
 from gridfold.workload.shapes import Gemm, Layer, Shape, Workload
 from gridfold.workload.spec import parse_conv, parse_gemm
 from gridfold.workload.vision import resnet50, vgg16

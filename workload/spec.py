@@ -6,8 +6,12 @@ from typing import Any
 
 from gridfold.workload.errors import InputError
 from gridfold.workload.shapes import Conv, Gemm
+from gridfold.workload.spelling import suggestion
 
 SIDES = {"stride": 2, "dilation": 2, "pad": 4}
+# What other tools call the keys.
+OTHER_NAMES = {"batch": "n", "channels": "c", "height": "h", "width": "w", "filters": "k", "m": "k"}
+OTHER_NAMES |= {"kernel": "r and s", "g": "groups", "u": "stride"}
 _FORMS = {
     1: "a whole number",
     2: "one whole number, or two (height x width)",
@@ -23,12 +27,13 @@ def parse_gemm(text: str) -> Gemm:
 
 
 def parse_conv(text: str) -> Conv:
-    known = [field.name for field in fields(Conv)]
+    known = [field.name for field in fields(Conv) if field.name != "setting"]
     keys: dict[str, Any] = {}
     for part in filter(str.strip, text.split(",")):
         key, _, value = (piece.strip() for piece in part.lower().partition("="))
         if key not in known:
-            raise InputError(f"conv: has no key {key!r}; its keys are {', '.join(known)}")
+            hint = f" (did you mean {OTHER_NAMES[key]}?)" if key in OTHER_NAMES else suggestion(key, known)
+            raise InputError(f"conv: has no key {key!r}{hint}; its keys are {', '.join(known)}")
         if key in keys:
             raise InputError(f"conv: gives {key} twice")
         keys[key] = conv_value(key, _sizes(value), value)
