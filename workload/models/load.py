@@ -11,7 +11,7 @@ if TYPE_CHECKING:
 
 ModelSource: TypeAlias = "str | Path | ModelProto"
 
-BUILT_IN: tuple[str, ...] = ()
+BUILT_IN = ("resnet18", "resnet50", "vgg16", "mobilenetv2", "bert-base", "vit-base")
 SUFFIXES = (".onnx",)
 
 
@@ -42,6 +42,10 @@ def load_model(
         )
     if not isinstance(source, str | Path):
         return source
+    if _is_built_in(source):
+        from gridfold.workload.models.built_in import build
+
+        return build(str(source).lower(), dtype=dtype, batch=batch, seq=seq, seed=seed, weights=weights)
     from gridfold.workload.models.files import read_onnx
 
     return read_onnx(Path(source), weights=weights)
