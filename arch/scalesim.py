@@ -1,12 +1,12 @@
 """Reads a SCALE-Sim `.cfg` file as the description of a systolic array."""
 
 import configparser
-import re
 from pathlib import Path
 from typing import Any, get_args, get_type_hints
 
 from gridfold.arch.shell import DATAFLOWS, Shell
 from gridfold.workload.errors import InputError
+from gridfold.workload.files import whole_number
 from gridfold.workload.spelling import suggestion
 
 SIZES = ("ArrayHeight", "ArrayWidth", "IfmapSramSzkB", "FilterSramSzkB", "OfmapSramSzkB")
@@ -37,11 +37,17 @@ _SPELLINGS = {name.lower().removesuffix(unit): name for name in KNOWN for unit i
 def read_cfg(path: Path, text: str) -> tuple[dict[str, Any], list[str]]:
     """The description's keys, and notes on where it departs from the file."""
     given = _options(text)
-    unknown = {key: suggestion(key, set(KNOWN) - set(given), 0.8) for key in given if key not in KNOWN}
-    if missing := [key for key in (*SIZES, "Dataflow") if key not in given]:
+    unknown = {key: suggestion(key, KNOWN, 0.8) for key in given if key not in KNOWN}
+    # Without InterfaceBandwidth the file is in the first version's form, unless that key is mistyped.
+    wanted = (
+        *SIZES,
+        "Dataflow",
+        *["InterfaceBandwidth"] * any("Interface" in hint for hint in unknown.values()),
+    )
+    if missing := [key for key in wanted if key not in given]:
         typos = "".join(f"; it has {key}{hint}" for key, hint in unknown.items() if hint)
         raise InputError(f"the file lacks {', '.join(missing)}{typos}")
-    rows, cols, ifmap, filters, ofmap = (_size(key, given[key]) for key in SIZES)
+    rows, cols, ifmap, filters, ofmap = (whole_number(key, given[key]) for key in SIZES)
     keys = {
         "fabric": "systolic",
         "rows": rows,
@@ -55,7 +61,7 @@ def read_cfg(path: Path, text: str) -> tuple[dict[str, Any], list[str]]:
         "OfmapSramSzkB is the accumulator, whose sums take four bytes each."
     ]
     if _choice("InterfaceBandwidth", given.get("InterfaceBandwidth", "CALC"), ("CALC", "USER")) == "USER":
-        words = _size("Bandwidth", given.get("Bandwidth", "").split(",")[0].strip())
+        words = whole_number("Bandwidth", given.get("Bandwidth", "").split(",")[0].strip())
         widths = get_args(get_type_hints(Shell)["bus_bits"])
         keys["bus_bits"] = next((bits for bits in widths if bits >= 8 * words), widths[-1])
         notes.append(
@@ -95,12 +101,6 @@ def _options(text: str) -> dict[str, str]:
             if options.setdefault(key, value) != value:
                 raise InputError(f"{key} is given twice, as {options[key]} and as {value}")
     return options
-
-
-def _size(key: str, value: str) -> int:
-    if not re.fullmatch(r"0*[1-9][0-9]{0,17}", value):
-        raise InputError(f"{key} must be a positive whole number; got {value!r}")
-    return int(value)
 
 
 def _choice(key: str, value: str, choices: tuple[str, ...]) -> str:

@@ -1,27 +1,24 @@
-"""The GEMMs of decoder-only language models."""
+"""Language models as workloads, and the built-in ones."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal
 
 from gridfold.workload.errors import InputError
 from gridfold.workload.shapes import MAX_EXTENT, Gemm, Layer, Workload
+from gridfold.workload.transformer import Stack, attention, feed_forward
 
 Phase = Literal["prefill", "decode"]
 PHASES: tuple[Phase, ...] = ("prefill", "decode")
 DEFAULT_SEQ = 1024
+LEFT_OUT = "Attention is one GEMM a head. Softmax, norms, biases, embeddings and activations are left out."
 
 
 @dataclass(frozen=True, kw_only=True)
-class Decoder:
-    """Blocks of grouped-query attention and a gated feed-forward network."""
+class Decoder(Stack):
+    """With an `encoder`, each block also attends to that one's output."""
 
-    blocks: int
-    hidden: int
-    heads: int
-    kv_heads: int
-    head_dim: int
-    ffn: int
     vocab: int
+    encoder: Stack | None = None
 
 
 DECODERS = {
@@ -41,30 +38,41 @@ DECODERS = {
 
 
 def decoder_workload(name: str, model: Decoder, seq: int, phase: Phase, batch: int) -> Workload:
-    """Prefill takes `seq` tokens at once. Decode takes one token, which attends to `seq`.
-
-    The sequences of a batch share the weights, but each has its own keys and values.
-    """
+    """Prefill takes `seq` tokens at once. Decode takes one token, which attends to `seq`."""
     if phase not in PHASES:
         raise InputError(f"the phase must be {' or '.join(PHASES)}; got {phase!r}")
+    _check_seq(seq)
+    is_prefill = phase == "prefill"
+    queries = seq if is_prefill else 1
+    layers = attention(model, batch, queries, seq, queries)
+    if model.encoder:
+        layers += _prefixed("cross_", attention(model, batch, queries, seq, seq * is_prefill))
+    layers += feed_forward(model, batch * queries)
+    assumed = (
+        f"Prefill of {seq:,} tokens, with full attention matrices and lm_head on the last only."
+        if is_prefill
+        else f"Decode of one token, which attends to {seq:,}."
+    )
+    if model.encoder and is_prefill:
+        encoder = encoder_layers(model.encoder, seq, batch)
+        layers = _prefixed("encoder.", encoder) + _prefixed("decoder.", layers)
+        assumed += " The decoder's length is taken to equal the encoder's."
+    elif model.encoder:
+        layers = _prefixed("decoder.", layers)
+        assumed += f" The encoder has already run, on {seq:,} tokens."
+    layers.append(Layer("lm_head", Gemm(batch, model.vocab, model.hidden)))
+    return Workload(name, tuple(layers), (assumed, LEFT_OUT))
+
+
+def encoder_layers(stack: Stack, seq: int, batch: int) -> list[Layer]:
+    _check_seq(seq)
+    return attention(stack, batch, seq, seq, seq) + feed_forward(stack, batch * seq)
+
+
+def _check_seq(seq: int) -> None:
     if not 1 <= seq <= MAX_EXTENT:
         raise InputError(f"seq must be between 1 and {MAX_EXTENT:,}; got {seq}")
-    queries = seq if phase == "prefill" else 1
-    tokens, blocks, attentions = batch * queries, model.blocks, batch * model.blocks * model.heads
-    hidden, head, width = model.hidden, model.head_dim, model.heads * model.head_dim
-    layers = (
-        Layer("q_proj", Gemm(tokens, width, hidden), blocks),
-        Layer("kv_proj", Gemm(tokens, model.kv_heads * head, hidden), 2 * blocks),
-        Layer("score", Gemm(queries, seq, head), attentions),
-        Layer("context", Gemm(queries, head, seq), attentions),
-        Layer("out_proj", Gemm(tokens, hidden, width), blocks),
-        Layer("gate_up", Gemm(tokens, model.ffn, hidden), 2 * blocks),
-        Layer("down", Gemm(tokens, hidden, model.ffn), blocks),
-        Layer("lm_head", Gemm(batch, model.vocab, hidden)),
-    )
-    assumed = {
-        "prefill": f"Prefill of {seq:,} tokens, with full attention matrices and lm_head on the last only.",
-        "decode": f"Decode of one token, which attends to {seq:,}.",
-    }
-    left_out = "Attention is one GEMM a head. Softmax, norms, rotary embeddings and activations are left out."
-    return Workload(name, layers, (assumed[phase], left_out))
+
+
+def _prefixed(prefix: str, layers: list[Layer]) -> list[Layer]:
+    return [replace(layer, name=prefix + layer.name) for layer in layers]

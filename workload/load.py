@@ -7,9 +7,10 @@ from pathlib import Path
 
 from gridfold.workload.errors import InputError
 from gridfold.workload.llm import DECODERS, DEFAULT_SEQ, Phase, decoder_workload
-from gridfold.workload.readers.scalesim import read_scalesim
+from gridfold.workload.models.load import BUILT_IN, SUFFIXES, is_model
 from gridfold.workload.shapes import Gemm, Layer, Shape, Workload
 from gridfold.workload.spec import parse_conv, parse_gemm
+from gridfold.workload.spelling import suggestion
 from gridfold.workload.vision import resnet50, vgg16
 
 WorkloadSource = str | Path | Shape | Workload
@@ -18,7 +19,7 @@ MAX_LAYERS = 10_000
 NAMES_IN_AN_ERROR = 20
 PARSERS: dict[str, Callable[[str], Shape]] = {"gemm": parse_gemm, "conv": parse_conv}
 NETWORKS: dict[str, Callable[[], Workload]] = {"resnet50": resnet50, "vgg16": vgg16}
-READERS: dict[str, Callable[[Path], Workload]] = dict.fromkeys((".csv", ".tsv"), read_scalesim)
+TOPOLOGIES, PROBLEMS, CONFIG = (".csv", ".tsv"), (".yaml", ".yml"), "config.json"
 
 
 def load_workload(
@@ -31,7 +32,7 @@ def load_workload(
 ) -> Workload:
     """`layers` is a glob on layer names. `batch` sets a convolution's n and multiplies a GEMM's M.
 
-    `seq` and `phase` size a language model.
+    `seq` and `phase` size a transformer.
     """
     if batch is not None and batch < 1:
         raise InputError(f"the batch must be at least 1; got {batch}")
@@ -40,11 +41,16 @@ def load_workload(
             name, DECODERS[name], DEFAULT_SEQ if seq is None else seq, phase or "prefill", batch or 1
         )
         batch = None
+    elif config := _config_file(source):
+        from gridfold.workload.readers.huggingface import read_huggingface
+
+        workload, batch = read_huggingface(config, seq, phase, batch or 1), None
     else:
         workload = _read(source)
         if seq is not None or phase is not None:
             raise InputError(
-                f"seq and phase apply to language models ({', '.join(DECODERS)}), not to {workload.name}"
+                f"seq and phase apply to language models ({', '.join(DECODERS)} or a {CONFIG}), "
+                f"not to {workload.name}"
             )
     chosen = [layer for layer in workload.layers if layers is None or _matches(layer.name, layers)]
     if not chosen:
@@ -58,6 +64,23 @@ def load_workload(
     return replace(workload, layers=tuple(chosen))
 
 
+def has_seq(source: object) -> bool:
+    """Whether `seq` and `phase` apply."""
+    return (isinstance(source, str) and source.lower() in DECODERS) or bool(_config_file(source))
+
+
+def _config_file(source: object) -> Path | None:
+    if not isinstance(source, str | Path) or _typed_shape(source):
+        return None
+    path = Path(source)
+    return path if path.suffix.lower() == ".json" else path / CONFIG if (path / CONFIG).is_file() else None
+
+
+def _typed_shape(source: str | Path) -> Shape | None:
+    kind, colon, sizes = str(source).partition(":")
+    return PARSERS[kind.lower()](sizes) if colon and kind.lower() in PARSERS else None
+
+
 def _read(source: WorkloadSource) -> Workload:
     if isinstance(source, Workload):
         return source
@@ -65,14 +88,33 @@ def _read(source: WorkloadSource) -> Workload:
         return Workload(str(source), (Layer(type(source).__name__.lower(), source),))
     if isinstance(source, str) and (build := NETWORKS.get(source.lower())):
         return build()
-    kind, colon, sizes = str(source).partition(":")
-    if colon and (parse := PARSERS.get(kind.lower())):
-        return _read(parse(sizes))
-    if read := READERS.get(Path(source).suffix.lower()):
-        return read(Path(source))
-    raise InputError(
-        f"unknown workload {str(source)!r}: give gemm:MxNxK, conv:c=..,h=..,w=..,k=..,r=..,s=.., "
-        f"a built-in network ({', '.join([*NETWORKS, *DECODERS])}) or a file ending in {' or '.join(READERS)}"
+    if shape := _typed_shape(source):
+        return _read(shape)
+    if is_model(source):
+        raise InputError(f"{source} is a whole model, where a list of layers is needed")
+    path = Path(source)
+    if path.suffix.lower() in TOPOLOGIES:
+        from gridfold.workload.readers.scalesim import read_scalesim
+
+        return read_scalesim(path)
+    if path.suffix.lower() in PROBLEMS or (source and path.is_dir()):
+        from gridfold.workload.readers.timeloop import read_timeloop
+
+        return read_timeloop(path)
+    raise _unknown(str(source))
+
+
+def _unknown(source: str) -> InputError:
+    names = list(dict.fromkeys([*BUILT_IN, *NETWORKS, *DECODERS]))
+    kind, colon, _ = source.partition(":")
+    hint = suggestion(kind, PARSERS) if colon else suggestion(source, names, 0.7)
+    if source.lower().endswith((".cfg", ".toml")):
+        hint = " (hardware goes after --hw)"
+    return InputError(
+        f"unknown workload {source[:200]!r}{hint}: give gemm:MxNxK, conv:c=..,h=..,w=..,k=..,r=..,s=.., "
+        f"a built-in network ({', '.join(names)}), a model ({', '.join(SUFFIXES)}), "
+        f"a SCALE-Sim topology ({', '.join(TOPOLOGIES)}), a Timeloop problem ({', '.join(PROBLEMS)}) "
+        f"or a Hugging Face {CONFIG}"
     )
 
 

@@ -3,12 +3,12 @@
 import csv
 import io
 import re
-from collections import defaultdict
 from dataclasses import dataclass
 from pathlib import Path
 
 from gridfold.workload.errors import InputError
-from gridfold.workload.files import read_text
+from gridfold.workload.files import read_text, whole_number
+from gridfold.workload.readers.notes import Notes
 from gridfold.workload.shapes import Conv, Gemm, Layer, Shape, Workload
 
 GEMM_COLUMNS = ("M", "N", "K")
@@ -17,11 +17,8 @@ CONV_COLUMNS = (
     *("Channels", "Num Filter", "Strides"),
 )
 BATCH = "Batch Size"
-NAMES_IN_A_NOTE = 3
 
 Row = list[str]
-# What was assumed -> the layers or lines that it concerns
-Notes = defaultdict[str, list[str]]
 
 
 @dataclass(frozen=True)
@@ -35,7 +32,7 @@ class Columns:
 
 def read_scalesim(path: Path) -> Workload:
     header, rows = _split_header(_rows(path))
-    layers, notes, columns = [], Notes(list), None
+    layers, notes, columns = [], Notes(), None
     for line, row in rows:
         if row == header:
             continue
@@ -56,7 +53,7 @@ def read_scalesim(path: Path) -> Workload:
             f"{path} has no layers. A row is a name, then {', '.join(GEMM_COLUMNS)} "
             f"or {', '.join(CONV_COLUMNS)}, separated by commas, semicolons or tabs"
         )
-    return Workload(path.stem, tuple(layers), tuple(_note(text, where) for text, where in notes.items()))
+    return Workload(path.stem, tuple(layers), notes.sentences())
 
 
 def _rows(path: Path) -> list[tuple[int, Row]]:
@@ -143,10 +140,7 @@ def _size(row: Row, index: int, column: str) -> int:
     cell = _cell(row, index)
     if not cell and column == BATCH:
         return 1
-    # Spreadsheets write 224.0, but 224.000 may mean thousands.
-    if whole := re.fullmatch(r"\+?0*([1-9]\d{0,29})(?:[.,]00?)?", cell):
-        return int(whole[1])
-    raise InputError(f"column {index + 1} ({column}) must be a positive whole number in digits; got {cell!r}")
+    return whole_number(f"column {index + 1} ({column})", cell)
 
 
 def _is_title(row: Row) -> bool:
@@ -170,8 +164,3 @@ def _label(cell: str) -> str:
 
 def _cell(row: Row, index: int) -> str:
     return row[index] if index < len(row) else ""
-
-
-def _note(text: str, where: list[str]) -> str:
-    rest = f" and {len(where) - NAMES_IN_A_NOTE} more" if len(where) > NAMES_IN_A_NOTE else ""
-    return f"{', '.join(where[:NAMES_IN_A_NOTE])}{rest}: {text}"
