@@ -9,6 +9,7 @@ import cocotb_tools.config
 import msgspec
 
 from gridfold.arch.generated import Generated
+from gridfold.tb import recording
 from gridfold.tb.cache import cached
 from gridfold.tb.messages import MOST_MESSAGES
 from gridfold.tb.protocol import PERIOD_NS
@@ -62,12 +63,17 @@ def design(hw: Generated, sources: dict[str, str], *, flat: bool = False) -> tup
     return files, flags
 
 
-def bench_executable(hw: Generated, sources: dict[str, str], *, waves: bool, messages: bool) -> Path:
+def bench_executable(
+    hw: Generated, sources: dict[str, str], *, waves: bool, messages: bool, record: bool = False
+) -> Path:
     # A tap inside a block that is compiled on its own could not tell which instance it is in.
     files, flags = design(hw, sources, flat=messages)
     if messages:
         files |= _bench_files("message_log.sv")
         flags.append(f"-DMOST_MESSAGES={MOST_MESSAGES}")
+    if record:
+        files |= _bench_files("signal_taps.sv", "recorder.cpp")
+        flags += [f"-D{name}={value}" for name, value in recording.defines(hw).items()]
     files |= _bench_files("bench.sv", "bench_dpi.cpp")
     files["cocotb_main.cpp"] = (cocotb_tools.config.share_dir / "lib/verilator/verilator.cpp").read_text()
     flags += ["--vpi", f"-DBUS_BITS={hw.bus_bits}", f"-DPERIOD_NS={PERIOD_NS}"]

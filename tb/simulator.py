@@ -24,6 +24,7 @@ from gridfold.runtime.device import MAX_MEMORY_BYTES
 from gridfold.tb.build import bench_executable, verilog
 from gridfold.tb.messages import write_listing
 from gridfold.tb.protocol import CONNECTION_ARGUMENT, Command
+from gridfold.tb.recording import Recorder, Recording
 from gridfold.workload.errors import CheckError, GridfoldError, InputError
 
 log = logging.getLogger(__name__)
@@ -38,7 +39,10 @@ SHOWN_OUTPUT_BYTES = 4000
 
 
 class Simulator:
-    """Starts at once, building first if need be. `sources` replaces the generated Verilog."""
+    """Starts at once, building first if need be. `sources` replaces the generated Verilog.
+
+    With `record`, the build has taps that keep a `recording` of each job.
+    """
 
     def __init__(
         self,
@@ -47,12 +51,14 @@ class Simulator:
         sources: dict[str, str] | None = None,
         waves: Path | None = None,
         messages: Path | None = None,
+        record: bool = False,
     ) -> None:
         program = bench_executable(
             hw,
             verilog(hw) if sources is None else sources,
             waves=waves is not None,
             messages=messages is not None,
+            record=record,
         )
         self._slice_cycles = FIRST_SLICE_CYCLES
         self._connection, remote = Pipe()
@@ -71,13 +77,19 @@ class Simulator:
                 log_file = resources.enter_context(tempfile.NamedTemporaryFile("r", prefix="gridfold-"))
                 resources.callback(write_listing, log_file, messages)
                 arguments.append(f"+message_log={log_file.name}")
+            inherited = [remote.fileno(), memory.fileno()]
+            self._recorder = None
+            if record:
+                self._recorder = Recorder(hw, resources.enter_context(tempfile.TemporaryFile()))
+                inherited.append(self._recorder.file.fileno())
+                arguments.append(f"+recording_fd={inherited[-1]}")
             process = subprocess.Popen(
                 [program, *arguments],
                 env=_cocotb_environment(),
                 stdin=subprocess.PIPE,
                 stdout=self._output,
                 stderr=subprocess.STDOUT,
-                pass_fds=(remote.fileno(), memory.fileno()),
+                pass_fds=inherited,
                 process_group=0,  # Ctrl-C goes to the host alone, which then closes the waves properly.
             )
             self._process = resources.enter_context(process)
@@ -129,6 +141,10 @@ class Simulator:
             if waited >= max_cycles:
                 return False
             self._slice_cycles = 1 + int(cycles * SLICE_SECONDS / (time.perf_counter() - start))
+
+    def recording(self) -> Recording | None:
+        """Of the latest job, once its counters have been read."""
+        return self._recorder and self._recorder.read()
 
     def _window(self, address: int, size: int) -> NDArray[np.uint8]:
         if not 0 <= address <= address + size <= MAX_MEMORY_BYTES:
