@@ -3,6 +3,7 @@
 import json
 import logging
 from importlib import metadata, resources
+from importlib.resources.abc import Traversable
 from pathlib import Path
 
 import cocotb_tools.config
@@ -17,13 +18,7 @@ from gridfold.tb.verilate import executable
 
 log = logging.getLogger(__name__)
 
-GENERATOR_PACKAGES = (
-    "gridfold.arch",
-    "gridfold.rtl",
-    "gridfold.rtl.mavec",
-    "gridfold.rtl.systolic",
-    "gridfold.gen",
-)
+GENERATOR_PACKAGES = ("gridfold.arch", "gridfold.rtl", "gridfold.gen")
 # Compiling one column for all saves most of a large build, but about halves the cycle rate.
 HIERARCHICAL_PES = {
     ("systolic", False): 4096,
@@ -42,14 +37,17 @@ def verilog(hw: Generated) -> dict[str, str]:
 
         (entry / "files.json").write_text(json.dumps(emit(hw.structure)))
 
-    generator = {
-        f"{package}/{file.name}": file.read_text(encoding="utf-8")
-        for package in GENERATOR_PACKAGES
-        for file in resources.files(package).iterdir()
-        if file.name.endswith(".py")
-    }
+    generator = {package: _texts(resources.files(package)) for package in GENERATOR_PACKAGES}
     key = [msgspec.to_builtins(hw.structure), generator, metadata.version("amaranth")]
     return json.loads((cached("verilog", key, fill) / "files.json").read_text())
+
+
+def _texts(folder: Traversable) -> dict[str, object]:
+    return {
+        entry.name: _texts(entry) if entry.is_dir() else entry.read_text(encoding="utf-8")
+        for entry in folder.iterdir()
+        if not entry.name.startswith((".", "__pycache__"))
+    }
 
 
 def design(hw: Generated, sources: dict[str, str], *, flat: bool = False) -> tuple[dict[str, str], list[str]]:

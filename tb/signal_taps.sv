@@ -39,7 +39,7 @@ module place_tap #(int Words = 1) (
     else if (place >= 0) asleep <= recorder_sample($time, place, active, Words, (32 * `WORDS)'(words));
 endmodule
 
-bind gridfold engine_tap engines (
+bind gridfold engine_tap tap (
     .clk, .busy(32'(count_cycles)), .macs(32'(count_macs)),
     .read_beats(32'(count_read_beats)), .write_beats(32'(count_write_beats)),
     .stall_control(32'(count_stall_control)), .stall_load(32'(count_stall_load)),
