@@ -12,7 +12,7 @@ if TYPE_CHECKING:
 ModelSource: TypeAlias = "str | Path | ModelProto"
 
 BUILT_IN = ("resnet18", "resnet50", "vgg16", "mobilenetv2", "bert-base", "vit-base")
-SUFFIXES = (".onnx",)
+SUFFIXES = (".onnx", ".tflite")
 
 
 def is_model(source: object) -> bool:
@@ -46,6 +46,10 @@ def load_model(
         from gridfold.workload.models.built_in import build
 
         return build(str(source).lower(), dtype=dtype, batch=batch, seq=seq, seed=seed, weights=weights)
+    if Path(source).suffix.lower() == ".tflite":
+        from gridfold.workload.models.tflite_reader import read_tflite
+
+        return read_tflite(Path(source))
     from gridfold.workload.models.files import read_onnx
 
     return read_onnx(Path(source), weights=weights)

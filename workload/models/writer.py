@@ -69,10 +69,11 @@ class Writer:
             self.constant(f"{name}_zero_point", quantization.zero),
         )
 
-    def dequantize(self, tensor: str, quantization: Quantization) -> str:
-        parameters = self.parameters(tensor, quantization)
+    def dequantize(self, tensor: str, quantization: Quantization, name: str | None = None) -> str:
+        name = name or tensor
+        parameters = self.parameters(name, quantization)
         return self.node(
-            "DequantizeLinear", f"dequantize_{tensor}", tensor, *parameters, axis=quantization.axis
+            "DequantizeLinear", f"dequantize_{name}", tensor, *parameters, axis=quantization.axis
         )
 
     def _initializer(self, name: str, dtype: DTypeLike, shape: Sequence[int]) -> TensorProto:
