@@ -1,0 +1,65 @@
+"""Decides which nodes of a float graph become int8, and puts them in the forms that the quantizer handles."""
+
+from collections.abc import Sequence
+
+from onnx import GraphProto, NodeProto, helper
+
+PRODUCTS = {"Conv", "ConvTranspose", "Gemm", "MatMul"}
+# What can follow a product on the accelerator. The rest runs on the host, where integers would gain nothing.
+FOLLOWERS = {"Add", "Relu", "Clip", "MaxPool", "AveragePool", "GlobalAveragePool", "Concat", "Pad"}
+FOLLOWERS |= {"Reshape", "Flatten", "Transpose", "Squeeze", "Unsqueeze"}
+
+
+def normalize(graph: GraphProto) -> None:
+    """Every node gets a name of its own, and a Gemm keeps only a bias that is a constant vector."""
+    names = set()
+    for index, node in enumerate(graph.node):
+        if not node.name or node.name in names:
+            node.name = f"{node.name or node.op_type}_{index}"
+        names.add(node.name)
+    constants = {tensor.name: tensor for tensor in graph.initializer}
+    for index, node in reversed(list(enumerate(graph.node))):
+        if node.op_type != "Gemm" or not any(node.input[2:]):
+            continue
+        bias = constants.get(node.input[2])
+        if bias and bias.dims[:-1] in ([], [1]) and bias.dims[-1:] > [1]:
+            if len(bias.dims) == 2:
+                vector = graph.initializer.add()
+                vector.CopyFrom(bias)
+                del vector.dims[0]
+                vector.name = node.input[2] = f"{node.name}_bias_vector"
+        elif _attribute(node, "beta") == 1 and not (bias and bias.dims == [1]):
+            result, node.output[0] = node.output[0], f"{node.name}_product"
+            addition = helper.make_node(
+                "Add", [node.output[0], node.input.pop()], [result], f"{node.name}_add"
+            )
+            graph.node.insert(index + 1, addition)
+
+
+def chosen_nodes(nodes: Sequence[NodeProto]) -> list[str]:
+    """The products and what follows them, but no sum before a Softmax: a mask's range would drown it."""
+    before_softmax = {node.input[0] for node in nodes if node.op_type == "Softmax"}
+    integers, chosen = set(), []
+    for node in nodes:
+        follows = node.op_type in FOLLOWERS and integers.intersection(node.input)
+        if node.op_type in PRODUCTS or (follows and node.output[0] not in before_softmax):
+            integers.update(node.output)
+            chosen.append(node.name)
+    return chosen
+
+
+def weights_with_one_scale(graph: GraphProto) -> list[str]:
+    """Those in which the quantizer would take another axis for the output channels."""
+    shapes, found = {tensor.name: tensor.dims for tensor in graph.initializer}, []
+    for node in graph.node:
+        if node.op_type == "MatMul":
+            found += node.input[: 1 if len(shapes.get(node.input[1], ())) == 2 else 2]
+        grouped = node.op_type == "ConvTranspose" and _attribute(node, "group") != 1
+        one_bias = node.op_type == "Gemm" and any(shapes.get(bias) == [1] for bias in node.input[2:])
+        if grouped or one_bias:
+            found.append(node.input[1])
+    return [name for name in found if name in shapes]
+
+
+def _attribute(node: NodeProto, name: str) -> object:
+    return next((helper.get_attribute_value(found) for found in node.attribute if found.name == name), 1)
