@@ -102,7 +102,7 @@ def read_config(path: Path) -> Config:
 def _table(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
     table: dict[str, Any] = {}
     for key, value in pairs:
-        if table.setdefault(key, value) != value:
+        if table.setdefault(key, value) is not value and table[key] != value:
             raise InputError(f"{key} is given twice, as {table[key]!r:.40} and as {value!r:.40}")
     # Letter case is free. Labels may differ in nothing else, so a table of them stays as it is.
     lowered = {key.strip().lower(): value for key, value in table.items()}

@@ -65,7 +65,6 @@ def _layer(path: Path, notes: Notes) -> Layer:
         name: whole_number(name, str(instance.get(plain(name), default)))
         for name, default in (dict.fromkeys(dimensions, "1") | defaults).items()
     }
-    said += _unused_sizes(instance, values, dimensions)
     sizes = {name: values[name] for name in dimensions}
     operands, outputs = [], []
     for name, projection, is_output in spaces:
@@ -78,6 +77,7 @@ def _layer(path: Path, notes: Notes) -> Layer:
             "a GEMM or a convolution has two data spaces that are read and one that is read_write; "
             f"this problem has {len(operands)} and {len(outputs)}"
         )
+    said += _unused_sizes(instance, values, dimensions)
     shape, count = recognize(sizes, operands, outputs[0])
     for text in said:
         notes[text].append(path.stem)
