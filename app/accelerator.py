@@ -58,6 +58,7 @@ class Accelerator:
         rtl: str | Path | None = None,
         waves: str | Path | None = None,
         trace_messages: str | Path | None = None,
+        record: bool = False,
     ) -> None:
         if rtl is None:
             self.hw, self._verilog = generated(resolve_hardware(hw, overrides)), None
@@ -76,6 +77,7 @@ class Accelerator:
             if not isinstance(self.hw, Mavec):
                 raise InputError(f"only MAVeC has messages to trace; the hardware is {self.hw.name}")
             require_writable(self._messages)
+        self._record = record
         self._live: Simulator | None = None
 
     def __enter__(self) -> Self:
@@ -208,11 +210,18 @@ class Accelerator:
             sim_s=sim_s,
             output_fault=fault,
             counter_fault=checks.counter_fault(cost.counts, predicted.counts),
+            recording=self._simulator().recording(),
         )
 
     def _simulator(self) -> Simulator:
         if not self._live:
-            self._live = Simulator(self.hw, sources=self._verilog, waves=self._waves, messages=self._messages)
+            self._live = Simulator(
+                self.hw,
+                sources=self._verilog,
+                waves=self._waves,
+                messages=self._messages,
+                record=self._record,
+            )
         return self._live
 
 

@@ -18,9 +18,10 @@ if TYPE_CHECKING:
     from gridfold.planning import MappingOptions
 
 
-def add_workload(parser: argparse.ArgumentParser) -> None:
+def add_workload(parser: argparse.ArgumentParser, nargs: Any = None) -> None:
     parser.add_argument(
         "workload",
+        nargs=nargs,
         help="gemm:MxNxK, conv:c=64,h=56,w=56,k=64,r=3,s=3,pad=1, a SCALE-Sim topology (.csv), "
         f"or one of {', '.join([*NETWORKS, *DECODERS])}",
     )
@@ -44,7 +45,7 @@ def add_hardware(parser: argparse.ArgumentParser) -> None:
     )
     parser.add_argument(
         "--set",
-        type=_override,
+        type=override,
         action="append",
         default=[],
         metavar="KEY=VALUE",
@@ -52,16 +53,21 @@ def add_hardware(parser: argparse.ArgumentParser) -> None:
     )
 
 
-def add_mapping(parser: argparse.ArgumentParser) -> None:
+def add_goal(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add(
         "--objective", choices=OBJECTIVES, default="edp", help="what to minimize in each layer (default: edp)"
     )
-    add("--mapping", type=Path, metavar="FILE", help="use this mapping, or those of a saved --json result")
     add("--dataflow", choices=DATAFLOWS, help="only output-, weight- or input-stationary mappings")
     add("--layout", choices=LAYOUTS, help="MAVeC's fold layout (default: packed)")
     add("--dtype", choices=FORMATS, help="run in this one of the formats that the hardware holds")
     add("--no-overlap", dest="overlap", action="store_false", help="finish each fold before the next starts")
+
+
+def add_mapping(parser: argparse.ArgumentParser) -> None:
+    add_goal(parser)
+    add = parser.add_argument
+    add("--mapping", type=Path, metavar="FILE", help="use this mapping, or those of a saved --json result")
     add(
         "--time-limit",
         type=float,
@@ -94,7 +100,7 @@ def pair(text: str, form: str) -> tuple[str, str]:
     return key.strip(), value
 
 
-def _override(text: str) -> tuple[str, Any]:
+def override(text: str) -> tuple[str, Any]:
     """The value is TOML, except that words need no quotes and lists of them no brackets."""
     key, value = pair(text, "KEY=VALUE")
     try:

@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from numpy.typing import NDArray
 
     from gridfold.mapping.problem import Goal
+    from gridfold.tb.recording import Recording
 
 FORMAT = 1
 
@@ -26,6 +27,7 @@ class Measurement:
     sim_s: float
     output_fault: str | None
     counter_fault: str | None
+    recording: "Recording | None" = field(default=None, repr=False, compare=False)
 
 
 @dataclass(frozen=True)
