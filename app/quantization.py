@@ -47,10 +47,13 @@ class Quantized:
     outputs: tuple[OutputError, ...]
 
 
-def quantize(model: ModelSource, samples: Samples, output: str | Path) -> Quantized:
+def quantize(
+    model: ModelSource, samples: Samples, output: str | Path, *, operands_only: bool = False
+) -> Quantized:
     """Writes `model` to `output` in int8 (QDQ, weights per channel), with the ranges that `samples` reach.
 
     `samples` is an array, a .npy or .npz file, a folder of .npy files, or those by input name.
+    With `operands_only`, the products' results and all that follows them stay in float.
     """
     path = Path(output)
     if path.suffix.lower() != ".onnx":
@@ -72,7 +75,7 @@ def quantize(model: ModelSource, samples: Samples, output: str | Path) -> Quanti
             raise InputError(f"the float model's output {broken[0]} is not finite on these samples")
         with _blaming("quantize the model"):
             quantization.quant_pre_process(given, prepared, skip_symbolic_shape=True)
-            layers = _quantize(prepared, made, runs)
+            layers = _quantize(prepared, made, runs, operands_only)
             got = _evaluate(made, runs)
         made.replace(path.resolve())
     # An output whose size depends on the values, such as a detector's list of boxes, may not compare.
@@ -112,7 +115,7 @@ class _Reader(quantization.CalibrationDataReader):
         return next(self._runs, None)
 
 
-def _quantize(source: Path, target: Path, runs: Sequence[Feed]) -> int:
+def _quantize(source: Path, target: Path, runs: Sequence[Feed], operands_only: bool) -> int:
     """Returns the number of products."""
     model = onnx.load(source)
     normalize(model.graph)
@@ -126,12 +129,15 @@ def _quantize(source: Path, target: Path, runs: Sequence[Feed]) -> int:
         target,
         _Reader(runs),
         quant_format=quantization.QuantFormat.QDQ,
-        op_types_to_quantize=sorted(PRODUCTS | FOLLOWERS),
+        op_types_to_quantize=sorted(PRODUCTS if operands_only else PRODUCTS | FOLLOWERS),
         nodes_to_quantize=chosen_nodes(nodes),
         per_channel=True,
         activation_type=quantization.QuantType.QInt8,
         weight_type=quantization.QuantType.QInt8,
-        extra_options={"TensorQuantOverrides": {name: [{"symmetric": True}] for name in per_tensor}},
+        extra_options={
+            "TensorQuantOverrides": {name: [{"symmetric": True}] for name in per_tensor},
+            "OpTypesToExcludeOutputQuantization": sorted(PRODUCTS) if operands_only else [],
+        },
     )
     return layers
 

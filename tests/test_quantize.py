@@ -104,6 +104,14 @@ def test_a_fixed_batch_takes_that_many_samples_a_run():
         quantize(classifier(5), IMAGES, "int8.onnx")
 
 
+def test_operands_only_rounds_nothing_but_what_the_products_take(cli):
+    assert (
+        cli("quantize", "float.onnx", "--samples", "x.npy", "-o", "int8.onnx", "--operands-only").status == 0
+    )
+    kinds = [node.op_type for node in onnx.load("int8.onnx").graph.node if node.op_type != "DequantizeLinear"]
+    assert kinds == ["QuantizeLinear", "Conv", "Relu", "Flatten", "QuantizeLinear", "Gemm"]
+
+
 def test_an_attention_mask_stays_in_float():
     samples = {"x": RNG.normal(size=(9, 4, 6)), "mask": np.triu(np.full((9, 4, 4), -1e30), 1)}
     assert quantize(attention(), samples, "int8.onnx").outputs[0].relative < 0.03

@@ -23,12 +23,17 @@ def arguments(parser: ArgumentParser) -> None:
         "or a .npz file with an array for each input",
     )
     add("-o", "--output", type=Path, required=True, metavar="FILE.onnx", help="the int8 model to write")
+    add(
+        "--operands-only",
+        action="store_true",
+        help="leave each layer's result in float: more exact, with more work on the host",
+    )
 
 
 def execute(args: Namespace) -> list[str]:
     from gridfold.quantization import quantize
 
-    done = quantize(args.model, _samples(args.samples), args.output)
+    done = quantize(args.model, _samples(args.samples), args.output, operands_only=args.operands_only)
     if args.json:
         print_json(asdict(done) | {"path": str(done.path)})
         return []
@@ -41,9 +46,8 @@ def execute(args: Namespace) -> list[str]:
             line += f"; the same top class in {output.same_top_class:.1%} of rows"
         print(printable(line))
     if any(output.relative > LARGE_ERROR for output in done.outputs):
-        print(
-            "That is a large error. Check that the samples are scaled as in training, or run the float model."
-        )
+        remedy = "run the float model" if args.operands_only else "try --operands-only"
+        print(f"That is a large error. Check that the samples are scaled as in training, or {remedy}.")
     return []
 
 
