@@ -19,7 +19,14 @@ from onnx import ModelProto
 from onnxruntime import quantization
 
 from gridfold.paths import require_writable
-from gridfold.quantization_plan import FOLLOWERS, PRODUCTS, chosen_nodes, normalize, weights_with_one_scale
+from gridfold.quantization_plan import (
+    FOLLOWERS,
+    PRODUCTS,
+    chosen_nodes,
+    join_biases,
+    normalize,
+    weights_with_one_scale,
+)
 from gridfold.samples import Feed, Samples, feeds
 from gridfold.workload.errors import InputError
 from gridfold.workload.models.files import absent_tensors, weight_file
@@ -139,6 +146,9 @@ def _quantize(source: Path, target: Path, runs: Sequence[Feed], operands_only: b
             "OpTypesToExcludeOutputQuantization": sorted(PRODUCTS) if operands_only else [],
         },
     )
+    quantized = onnx.load(target)
+    join_biases(quantized.graph, model.graph)
+    onnx.save(quantized, target)
     return layers
 
 

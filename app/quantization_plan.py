@@ -1,6 +1,6 @@
 """Decides which nodes of a float graph become int8, and puts them in the forms that the quantizer handles."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 from onnx import GraphProto, NodeProto, helper
 
@@ -59,6 +59,41 @@ def weights_with_one_scale(graph: GraphProto) -> list[str]:
         if grouped or one_bias:
             found.append(node.input[1])
     return [name for name in found if name in shapes]
+
+
+def join_biases(quantized: GraphProto, original: GraphProto) -> None:
+    """Takes out the rounding between a MatMul and the addition of its bias, so that the two are one layer."""
+    vectors = {tensor.name: tensor for tensor in original.initializer if len(tensor.dims) == 1}
+    products = {node.output[0]: node.name for node in original.node if node.op_type == "MatMul"}
+    nodes = {node.name: node for node in quantized.node}
+    for node in original.node:
+        if node.op_type == "Add" and (product := products.keys() & set(node.input)):
+            for name in vectors.keys() & set(node.input):
+                bias = quantized.initializer.add()
+                bias.CopyFrom(vectors[name])
+                bias.name = f"{node.name}_bias_vector"
+                nodes[node.name].input[:] = [nodes[products[product.pop()]].output[0], bias.name]
+    _drop_unused(quantized)
+
+
+def _drop_unused(graph: GraphProto) -> None:
+    used = {value.name for value in graph.output}
+    for index in reversed(range(len(graph.node))):
+        if used.isdisjoint(graph.node[index].output):
+            del graph.node[index]
+        else:
+            used.update(_reads(graph.node[index]))
+    for index in reversed(range(len(graph.initializer))):
+        if graph.initializer[index].name not in used:
+            del graph.initializer[index]
+
+
+def _reads(node: NodeProto) -> Iterator[str]:
+    yield from node.input
+    for attribute in node.attribute:
+        yield from (value.name for value in attribute.g.output)
+        for inner in attribute.g.node:
+            yield from _reads(inner)
 
 
 def _attribute(node: NodeProto, name: str) -> object:

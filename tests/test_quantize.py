@@ -112,6 +112,17 @@ def test_operands_only_rounds_nothing_but_what_the_products_take(cli):
     assert kinds == ["QuantizeLinear", "Conv", "Relu", "Flatten", "QuantizeLinear", "Gemm"]
 
 
+def test_a_matmul_is_rounded_only_after_its_bias():
+    def build(w, learnt):
+        w.node("Add", "biased", learnt(5), w.node("MatMul", "linear", "x", learnt(8, 5)))
+
+    model = model_of({"x": ["batch", 3, "rows", 8]}, None, build)
+    assert quantize(model, IMAGES, "int8.onnx").outputs[0].relative < 0.02
+    onnx.checker.check_model("int8.onnx")
+    kinds = [node.op_type for node in onnx.load("int8.onnx").graph.node if node.op_type != "DequantizeLinear"]
+    assert kinds == ["QuantizeLinear", "MatMul", "Add", "QuantizeLinear"]
+
+
 def test_an_attention_mask_stays_in_float():
     samples = {"x": RNG.normal(size=(9, 4, 6)), "mask": np.triu(np.full((9, 4, 4), -1e30), 1)}
     assert quantize(attention(), samples, "int8.onnx").outputs[0].relative < 0.03
