@@ -2,13 +2,23 @@
 
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 import msgspec
 from msgspec import Struct
+from msgspec.structs import asdict
 
 from gridfold.mapping.cost import Objective, score
 from gridfold.result import FORMAT
+
+
+class LayerCost(NamedTuple):
+    """Of one of the layer's `occurrences`."""
+
+    name: str
+    occurrences: int
+    cycles: int
+    energy_pj: float
 
 
 class Totals(Struct, frozen=True, kw_only=True):
@@ -19,6 +29,7 @@ class Totals(Struct, frozen=True, kw_only=True):
     cycles: int
     energy_pj: float
     gap: float = 0.0
+    layers: tuple[LayerCost, ...] = ()
 
 
 class Confirmation(Struct, frozen=True, kw_only=True):
@@ -135,7 +146,8 @@ class Sweep:
 
     def _point_json(self, point: Point) -> dict[str, Any]:
         sums = {key: getattr(point, key) for key in ("cycles", "energy_pj", "utilization") if point.workloads}
-        return msgspec.to_builtins(point) | sums | {"pareto": self.on_front(point)}
+        workloads = [{k: v for k, v in asdict(each).items() if k != "layers"} for each in point.workloads]
+        return asdict(point) | sums | {"workloads": workloads, "pareto": self.on_front(point)}
 
 
 def value_text(value: Any) -> str:
