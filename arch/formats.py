@@ -29,6 +29,8 @@ FORMATS: dict[Dtype, Format] = {
     "fp32": Format("fp32", 4, "float32", 3.7, 0.9),
 }
 SUM_BYTES = 4
+# Of a byte less its zero point.
+INTEGER_BITS = 9
 # -0.0: adding it changes no float, not even a zero.
 FLOAT_IDENTITY = 0x8000_0000
 

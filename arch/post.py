@@ -15,6 +15,8 @@ GAIN_BITS = 17
 SHIFT_BITS = 6
 MAX_SHIFT = 2**SHIFT_BITS - 1
 MAX_INTERMEDIATE = 255
+# For each filter: a word of bias, then for integers the scale, and above it its shift less one.
+PARAMETER_BYTES = 8
 
 
 class FixedPost(NamedTuple):

@@ -1,20 +1,21 @@
 """What the descriptions of all generated hardware share, and the sizes that follow from it."""
 
 import math
+import zlib
 from typing import Annotated, Any, Literal, Self
 
-from msgspec import Meta, Struct
+from msgspec import Meta, Struct, json
 from msgspec.structs import replace
 
 from gridfold.arch import timing
-from gridfold.arch.formats import FLOAT_ADD, FLOAT_MULTIPLY, FORMATS, SUM_BYTES, Dtype, Format
+from gridfold.arch.formats import FLOAT_ADD, FLOAT_MULTIPLY, FORMATS, INTEGER_BITS, SUM_BYTES, Dtype, Format
 from gridfold.workload.errors import InputError
 
-Dataflow = Literal["os", "ws", "is"]
+Dataflow = Literal["os", "ws", "is", "dw"]
 Layout = Literal["packed", "reserved"]
 # How a layer meets the fabric: a systolic array's dataflow, or MAVeC's layout.
 Flow = Dataflow | Layout
-DATAFLOWS: tuple[Dataflow, ...] = ("os", "ws", "is")
+DATAFLOWS: tuple[Dataflow, ...] = ("os", "ws", "is", "dw")
 LAYOUTS: tuple[Layout, ...] = ("packed", "reserved")
 # A descriptor names a flow by its place here.
 FLOWS: tuple[Flow, ...] = (*DATAFLOWS, *LAYOUTS)
@@ -52,6 +53,7 @@ class Shell(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     accumulator_kib: Kib = 64
     bus_bits: Literal[32, 64, 128, 256, 512, 1024] = 128
     memory_latency: Annotated[int, Meta(ge=1, le=MAX_LATENCY)] = 32
+    post_lanes: Literal[1, 2, 4, 8, 16, 32, 64, 128] | None = None
     mac_pj: Picojoules | None = None
     dram_pj: Picojoules = 162.5
     scratchpad_pj: Picojoules | None = None
@@ -61,6 +63,9 @@ class Shell(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     def __post_init__(self) -> None:
         if self.formats and self.dtype not in self.formats:
             raise ValueError(f"dtype is {self.dtype}, which is not among formats ({', '.join(self.formats)})")
+        if self.slice_bytes > self.bus_bytes:
+            most = self.bus_bytes // self.held_formats[-1].bytes
+            raise ValueError(f"post_lanes must be at most {most}, the elements in a beat of this bus")
         least = {
             "scratchpad_kib": SCRATCHPAD_BANKS * 4 * self.word_bytes,
             "accumulator_kib": 2 * 2 * SUM_BYTES * self.accumulator_lanes,
@@ -98,7 +103,13 @@ class Shell(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
         held = tuple(each.name for each in self.held_formats)
         energies = [key for key in self.__struct_fields__ if key.endswith("_pj")]
         keys: dict[str, Any] = dict.fromkeys(energies, 0.0) | {"dtype": held[0], "formats": held}
+        keys["post_lanes"] = self.post_width
         return replace(self, **keys, memory_latency=min(self.reads_in_flight - _SPARE_READS, MAX_LATENCY))
+
+    @property
+    def identity(self) -> int:
+        """Tells builds apart. The hardware shows it in a register, and checks each descriptor against it."""
+        return zlib.crc32(json.encode(self.structure))
 
     def running(self, dtype: Dtype) -> Self:
         """The same build, for a layer in another of its formats."""
@@ -124,7 +135,7 @@ class Shell(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     @property
     def operand_bits(self) -> int:
         """Floats of every format enter the fabric as FP32."""
-        return 32 if self.has_floats else 8
+        return 32 if self.has_floats else INTEGER_BITS
 
     @property
     def multiply_latency(self) -> int:
@@ -133,11 +144,6 @@ class Shell(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     @property
     def add_latency(self) -> int:
         return FLOAT_ADD if self.has_floats else 1
-
-    @property
-    def read_latency(self) -> int:
-        """Of the scratchpad. Widening floats takes a cycle."""
-        return timing.SCRATCHPAD_READ + self.has_floats
 
     @property
     def min_pass(self) -> int:
@@ -186,7 +192,26 @@ class Shell(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
 
     @property
     def accumulator_lanes(self) -> int:
-        return max(ceil_pow2(self.sum_lanes), self.bus_bytes // SUM_BYTES, 2)
+        return max(ceil_pow2(self.sum_lanes), self.drain_lanes, 2)
+
+    @property
+    def drain_lanes(self) -> int:
+        return max(self.bus_bytes // SUM_BYTES, self.post_width)
+
+    @property
+    def post_width(self) -> int:
+        """The sums that pass the post-ops in a cycle. Floats' lanes are large, and the bus limits them."""
+        most = min(ceil_pow2(self.sum_lanes), self.bus_bytes // self.held_formats[-1].bytes)
+        return self.post_lanes or max(most >> self.has_floats, 1)
+
+    @property
+    def slice_bytes(self) -> int:
+        return self.post_width * self.held_formats[-1].bytes
+
+    @property
+    def post_filters(self) -> int:
+        """The most filters in a block with post-ops: their parameters wait in a small memory."""
+        return max(256, ceil_pow2(self.sum_lanes))
 
     @property
     def accumulator_half_rows(self) -> int:

@@ -27,6 +27,8 @@ class Systolic(Shell, frozen=True, kw_only=True):
             raise ValueError(
                 "a build with floats has no os dataflow: its adder cannot feed itself every cycle"
             )
+        if self.flows == ("dw",):
+            raise ValueError("dataflows needs os, ws or is: dw runs only depthwise layers")
 
     @property
     def name(self) -> str:
@@ -44,6 +46,11 @@ class Systolic(Shell, frozen=True, kw_only=True):
     def os_chunk(self) -> int:
         """How much of the reduction one output-stationary pass takes."""
         return max(self.rows, self.min_pass)
+
+    @property
+    def depthwise_taps(self) -> int:
+        """The rows that can take their input from the column."""
+        return min(self.rows, 8)
 
     @property
     def vector_lanes(self) -> int:

@@ -44,11 +44,16 @@ class Goal(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
                     f"the {key} must be one of {', '.join(hw.flows)}, which {hw.name} has; got {flow!r}"
                 )
 
-    def flows(self, hw: Generated) -> tuple[Flow, ...]:
-        """The dataflows or the layout that the search may use."""
-        if isinstance(hw, Mavec):
-            return (self.layout or DEFAULT_LAYOUT,)
-        return (self.dataflow,) if self.dataflow else hw.flows
+    def flows(self, shape: Shape, hw: Generated) -> tuple[Flow, ...]:
+        """The dataflows or the layout that the search may use. Left free, a depthwise layer takes dw."""
+        from gridfold.mapping.generated.plan import flows_for
+
+        able = flows_for(shape, hw)
+        asked = (self.layout or DEFAULT_LAYOUT) if isinstance(hw, Mavec) else self.dataflow
+        if not able or asked not in (None, *able):
+            reason = "is only for depthwise layers" if asked == "dw" else "cannot read b as it lies in memory"
+            raise InputError(f"{asked or hw.name} {reason}")
+        return (asked,) if asked else ("dw",) if "dw" in able else able
 
     def admits(self, shape: Shape, mapping: Mapping) -> bool:
         return (
@@ -67,7 +72,7 @@ def space_of(shape: Shape, hw: Hardware, goal: Goal) -> Space:
         return TileSpace(shape, hw, goal.objective, goal.divisors_only)
     from gridfold.mapping.generated.space import BlockSpace
 
-    return BlockSpace(shape, hw, goal.objective, goal.flows(hw), goal.overlap)
+    return BlockSpace(shape, hw, goal.objective, goal.flows(shape, hw), goal.overlap)
 
 
 def evaluate(shape: Shape, hw: Hardware, mapping: Mapping) -> Cost:

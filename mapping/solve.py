@@ -1,6 +1,7 @@
 """The best mapping of a shape onto any hardware."""
 
 import time
+from math import inf
 
 from gridfold.arch.hardware import Hardware
 from gridfold.arch.shell import Dataflow, Layout
@@ -26,9 +27,13 @@ def solve(
     overlap: bool = True,
     divisors_only: bool = False,
     time_limit: float = DEFAULT_TIME_LIMIT,
+    max_boxes: float = inf,
     certify: bool = False,
 ) -> Solution:
-    """Raises InputError if no mapping is legal. `certify` keeps the tree that a certificate needs."""
+    """Raises InputError if no mapping is legal. `certify` keeps the tree that a certificate needs.
+
+    `max_boxes` stops the search as `time_limit` does, but at the same point on every machine.
+    """
     if not time_limit >= 0:
         raise InputError(f"the time limit must be 0 seconds or more; got {time_limit}")
     started = time.perf_counter()
@@ -37,7 +42,7 @@ def solve(
         objective=objective, dataflow=dataflow, layout=layout, overlap=overlap, divisors_only=divisors_only
     )
     space = space_of(shape, hw, goal)
-    outcome = search(space, deadline=deadline, keep_tree=certify)
+    outcome = search(space, deadline=deadline, max_boxes=max_boxes, keep_tree=certify)
     point = outcome.point
     if point is None:
         raise InputError(f"no legal mapping of {shape} onto {hw.name}: {space.why_illegal()}")

@@ -1,37 +1,28 @@
-"""The whole accelerator: the engines wired together, and the loop over a list of descriptors."""
+"""The whole accelerator: the loop over a list of descriptors, and what ends it early."""
 
 from typing import Any
 
-from amaranth import Module, Signal
+from amaranth import Cat, ClockDomain, ClockSignal, DomainRenamer, Module, Mux, ResetSignal, Signal, Value
 from amaranth.lib import wiring
 from amaranth.lib.wiring import Out
 
-from gridfold.arch.descriptor import DESCRIPTOR_BYTES
+from gridfold.arch.descriptor import DESCRIPTOR_ALIGNMENT, DESCRIPTOR_BYTES
 from gridfold.arch.generated import Generated
-from gridfold.arch.mavec import Mavec
-from gridfold.rtl.accumulator import Accumulator
-from gridfold.rtl.axi import axi_lite_slave, axi_master
+from gridfold.arch.registers import FAULTS, Status
+from gridfold.arch.timing import RESET, WATCHDOG
+from gridfold.rtl.axi import Bus, axi_lite_slave, axi_master
 from gridfold.rtl.control import Control
-from gridfold.rtl.folder import Folder
-from gridfold.rtl.layer import LayerRegisters
-from gridfold.rtl.loader import Loader, Target
-from gridfold.rtl.mavec.array import MavecArray
-from gridfold.rtl.mavec.feeder import MavecFeeder
-from gridfold.rtl.parts import delay, wire
+from gridfold.rtl.engines import Engines
+from gridfold.rtl.guard import Guard
+from gridfold.rtl.parts import delay, register, wire
 from gridfold.rtl.probes import Probes
-from gridfold.rtl.scratchpad import Scratchpad
-from gridfold.rtl.sequencer import Sequencer
 from gridfold.rtl.shared import Library
-from gridfold.rtl.store import Store
-from gridfold.rtl.systolic.array import SystolicArray
-from gridfold.rtl.systolic.feeder import SystolicFeeder
 
 
 class Accelerator(wiring.Component):
     """Runs each descriptor of a list to its last write response, then fetches the next.
 
-    sequencer -> loader -> scratchpad -> array -> accumulator -> store
-             \\-> folder -> feeder ----/
+    A fault ends the list: the guard finishes the bursts under way while the engines are reset.
     """
 
     m_axi: Any
@@ -46,84 +37,93 @@ class Accelerator(wiring.Component):
 
     def elaborate(self, platform: object) -> Module:
         m = Module()
-        hw, library = self.hw, self.library
-        layer, probes = LayerRegisters(hw), Probes(hw)
-        m.submodules.control = control = Control(self.s_axil, probes)
-        m.submodules.sequencer = sequencer = Sequencer(layer, probes)
-        m.submodules.loader = loader = Loader(hw, layer, self.m_axi, probes)
-        m.submodules.scratchpad = scratchpad = Scratchpad(hw, layer, library)
-        m.submodules.folder = folder = Folder(hw, layer, probes)
-        if isinstance(hw, Mavec):
-            feeder, array = MavecFeeder(hw, layer, probes), MavecArray(hw, layer, probes, library)
-        else:
-            feeder, array = SystolicFeeder(hw, layer, probes), SystolicArray(hw, layer, probes, library)
-        m.submodules.feeder, m.submodules.array = feeder, array
-        m.submodules.accumulator = accumulator = Accumulator(hw, layer, library)
-        m.submodules.store = store = Store(hw, layer, self.m_axi, probes)
-
-        layer_starts = delay(m, loader.fetched, 1 + hw.setup_cycles, "layer_starts", reset=True)
-        wiring.connect(m, sequencer.steps, folder.i)
-        wiring.connect(m, sequencer.stores, store.i)
-        wiring.connect(m, folder.o, feeder.i)
+        hw, bus, probes = self.hw, Bus(self.hw.bus_bits), Probes(self.hw)
+        m.submodules.control = control = Control(hw, self.s_axil, probes)
+        m.submodules.guard = guard = Guard(hw, self.m_axi, bus, probes)
+        engines = Engines(hw, bus, probes, self.library)
+        m.domains.engines = ClockDomain()
+        m.submodules.engines = DomainRenamer("engines")(engines)
         m.d.comb += [
+            ClockSignal("engines").eq(ClockSignal()),
+            ResetSignal("engines").eq(register(m, ResetSignal() | guard.detached, "engines_reset")),
             self.irq.eq(control.irq),
-            control.read_error.eq(loader.error),
-            control.write_error.eq(store.error),
-            control.fabric_error.eq(array.fault),
-            *(engine.start.eq(layer_starts) for engine in (sequencer, folder, store)),
-            sequencer.release.eq(feeder.release),
-            folder.loaded.eq(loader.loaded),
-            folder.stored.eq(store.stored),
-            scratchpad.write.eq(loader.write),
-            scratchpad.read_a.eq(feeder.read_a),
-            scratchpad.read_b.eq(feeder.read_b),
-            array.a.eq(scratchpad.a),
-            array.b.eq(scratchpad.b),
-            array.cue.eq(feeder.cue),
-            array.target.eq(feeder.target),
-            accumulator.target.eq(array.target_out),
-            accumulator.sums.eq(array.sums),
-            accumulator.drain.eq(store.drain),
-            store.filled.eq(accumulator.filled),
-            store.drained.eq(accumulator.drained),
+            guard.base.eq(control.window_base),
+            guard.last_page.eq(control.window_last),
         ]
 
-        address, remaining = Signal(32, reset_less=True), Signal(32, reset_less=True)
-        load = loader.i.payload
-        m.d.comb += [loader.i.valid.eq(sequencer.loads.valid), load.eq(sequencer.loads.payload)]
+        remaining = Signal(32, reset_less=True)
+        more = Signal(reset_less=True)
+        faulted = Signal()
         with m.FSM() as fsm:
             with m.State("idle"), m.If(control.start):
-                m.d.sync += [address.eq(control.address), remaining.eq(control.count)]
-                m.next = "next"
-            with m.State("next"):
-                with m.If(remaining == 0):
-                    m.d.comb += control.done.eq(1)
-                    m.next = "idle"
+                m.d.sync += [engines.address.eq(control.address), remaining.eq(control.count), more.eq(0)]
+                with m.If(control.count == 0):
+                    m.next = "end"
                 with m.Else():
-                    m.d.comb += [loader.i.valid.eq(1), load.address.eq(address), load.local.eq(0)]
-                    m.d.comb += [
-                        load.width.eq(DESCRIPTOR_BYTES),
-                        load.flat.eq(1),
-                        load.tag.eq(Target.DESCRIPTOR),
-                    ]
-                    m.d.sync += [address.eq(address + DESCRIPTOR_BYTES), remaining.eq(remaining - 1)]
-                    m.next = "fetch"
-            with m.State("fetch"), m.If(layer_starts):
-                m.next = "run"
-            with m.State("run"), m.If(~sequencer.busy & store.idle):
-                m.next = "next"
-        busy = wire(m, ~fsm.ongoing("idle"), "busy")
-        m.d.comb += control.busy.eq(busy)
+                    m.next = "ask"
+            with m.State("ask"):
+                m.d.comb += engines.fetch.eq(1)
+                m.d.sync += [
+                    engines.address.eq(engines.address + DESCRIPTOR_BYTES),
+                    remaining.eq(remaining - 1),
+                ]
+                m.d.sync += more.eq(remaining != 1)
+                m.next = "fetch"
+            with m.State("fetch"):
+                with m.If(guard.halt):
+                    m.next = "halt"
+                with m.Elif(engines.starts):
+                    m.next = "run"
+            with m.State("run"):
+                with m.If(guard.halt):
+                    m.next = "halt"
+                with m.Elif(engines.finished & guard.quiet & ~faulted):
+                    m.next = "end"
+            with m.State("end"):
+                with m.If(guard.halt):
+                    m.next = "halt"
+                with m.Elif(~control.holds & ~faulted):
+                    m.d.comb += [control.layer_ends.eq(more), control.done.eq(~more)]
+                    with m.If(more):
+                        m.next = "ask"
+                    with m.Else():
+                        m.next = "idle"
+            with m.State("halt"), m.If(guard.quiet & delay(m, guard.detached, RESET, "detached", reset=True)):
+                m.d.sync += guard.halt.eq(0)
+                m.next = "resume"
+            with m.State("resume"), m.If(~ResetSignal("engines")):
+                m.d.comb += control.done.eq(1)
+                m.next = "idle"
 
-        stalled = wire(m, busy & ~feeder.busy, "stalled")
-        draining = fsm.ongoing("run") & ~sequencer.busy & folder.idle
-        lacking = folder.lacks_operands | folder.lacks_room
-        probes.count(m, "cycles", busy)
-        probes.count(m, "stall_load", stalled & folder.lacks_operands & ~folder.lacks_room)
-        probes.count(m, "stall_store", stalled & folder.lacks_room)
-        probes.count(m, "stall_drain", stalled & draining)
-        probes.count(m, "stall_control", stalled & ~lacking & ~draining)
-        probes.count(m, "sram_c_reads", accumulator.reads + store.reads)
-        probes.count(m, "sram_c_updates", accumulator.updates)
+        busy = wire(m, ~fsm.ongoing("idle"), "busy")
+        working = wire(m, busy & ~guard.halt & ~fsm.ongoing("resume"), "working")
+        # A layer's time is the same whether or not the host looks at each.
+        timed = wire(m, busy & ~(fsm.ongoing("end") & control.holds), "timed")
+        misaligned = engines.address[: DESCRIPTOR_ALIGNMENT.bit_length() - 1].any()
+        causes = {
+            Status.READ_ERROR: guard.read_error,
+            Status.WRITE_ERROR: guard.write_error,
+            Status.FABRIC_ERROR: engines.fabric_error,
+            Status.OUTSIDE_WINDOW: guard.outside,
+            Status.BAD_DESCRIPTOR: engines.malformed | (engines.fetch & misaligned),
+            Status.STALLED: _expires(m, ~timed | engines.feeding | ~guard.quiet),
+            Status.ABORTED: control.abort,
+        }
+        # Only the first cause is reported: the rest may be its consequences.
+        raised = wire(m, sum(Mux(causes[fault] & working, int(fault), 0) for fault in FAULTS), "raised")
+        m.d.comb += faulted.eq(Cat(causes.values()).any() & working)
+        with m.If(faulted):
+            m.d.sync += guard.halt.eq(1)
+        m.d.comb += [control.faults.eq(raised), control.busy.eq(busy)]
+        m.d.comb += [engines.timed.eq(timed), engines.running.eq(fsm.ongoing("run"))]
+        probes.count(m, "cycles", timed)
         probes.wait(m, "fetch", fsm.ongoing("fetch"))
+        probes.wait(m, "host", busy & ~timed)
         return m
+
+
+def _expires(m: Module, progress: Value) -> Value:
+    """High after `WATCHDOG` cycles without `progress`."""
+    waited = Signal(range(2 * WATCHDOG))
+    m.d.sync += waited.eq(Mux(register(m, progress, "progress"), 0, waited + 1))
+    return waited[-1]

@@ -102,7 +102,7 @@ class Accumulator(wiring.Component):
                 "sums": In(32 * hw.sum_lanes),
                 "filled": Out(1),
                 "drain": In(drain_layout(hw)),
-                "drained": Out(hw.bus_bits),
+                "drained": Out(32 * hw.drain_lanes),
                 "reads": Out(range(hw.sum_lanes + 1)),
                 "updates": Out(range(hw.sum_lanes + 1)),
             }
@@ -142,7 +142,9 @@ class Accumulator(wiring.Component):
         offset = delay(m, self.drain.address[: self.lane_bits], RAM_READ + 2, "drain_offset")
         m.d.comb += [
             self.drained.eq(
-                register(m, rotate_down(m, Cat(drained), offset, 32, "lanes"), "beat", shape=hw.bus_bits)
+                register(
+                    m, rotate_down(m, Cat(drained), offset, 32, "lanes"), "beat", shape=len(self.drained)
+                )
             ),
             self.filled.eq(delay(m, target.fills, RAM_READ + 2 + hw.add_latency, "filled", reset=True)),
             self.reads.eq(Mux(target.adds, target.lanes, 0)),

@@ -2,17 +2,19 @@
 
 from typing import Any
 
-from amaranth import Const, Module, Mux, Signal, Value, signed
+from amaranth import Const, Module, Mux, Value
 
-from gridfold.arch.formats import FLOAT_IDENTITY
+from gridfold.arch.formats import FLOAT_IDENTITY, INTEGER_BITS
 from gridfold.arch.shell import Shell
 from gridfold.arch.timing import INTEGER_MULTIPLY
 from gridfold.rtl.floats import FloatAdder, FloatMultiplier, float_maximum
+from gridfold.rtl.multiplier import Multiplier
 from gridfold.rtl.parts import delay, larger, register, wire
+from gridfold.rtl.shared import Library
 
 
 class Arithmetic:
-    """Operands are int8 or FP32, and sums int32 or FP32. Integers keep the floats' latencies, if any."""
+    """Operands are 9-bit integers or FP32, and sums int32 or FP32. Integers keep any floats' latencies."""
 
     def __init__(self, m: Module, hw: Shell, is_float: Value) -> None:
         self.m, self.hw, self.is_float = m, hw, is_float
@@ -29,17 +31,17 @@ class Arithmetic:
         """The sum of nothing."""
         return self._choose(lambda: Const(0, 32), lambda: Const(FLOAT_IDENTITY, 32))
 
-    def multiply(self, valid: Value, a: Value, b: Value) -> tuple[Value, Value]:
+    def multiply(self, library: Library, valid: Value, a: Value, b: Value) -> tuple[Value, Value]:
         """The product, or the identity without `valid`; and, after one cycle, whether a zero gated it."""
         m, gated = self.m, []
 
         def integer() -> Value:
             wanted = valid & ~self.is_float if self.hw.has_floats else valid
-            live = wire(m, wanted & (a[:8] != 0) & (b[:8] != 0), "integer_live")
-            a_held, b_held = (Signal(signed(8), name=name, reset_less=True) for name in ("a_byte", "b_byte"))
-            m.d.sync += [a_held.eq(Mux(live, a[:8], a_held)), b_held.eq(Mux(live, b[:8], b_held))]
+            left, right = a[:INTEGER_BITS], b[:INTEGER_BITS]
+            live = wire(m, wanted & left.any() & right.any(), "integer_live")
             gated.append(register(m, wanted & ~live, "integer_gated"))
-            product = register(m, Mux(register(m, live, "was_live"), a_held * b_held, 0), "product")
+            unit = Multiplier(INTEGER_BITS)
+            product = library.place(m, "integer_multiplier", unit, live=live, a=left, b=right)["product"]
             late = delay(m, product, self.hw.multiply_latency - INTEGER_MULTIPLY, "product")
             return wire(m, late, "integer_product", 32)
 

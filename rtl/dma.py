@@ -9,16 +9,19 @@ from amaranth.lib import data, stream, wiring
 from amaranth.lib.wiring import In, Out
 
 from gridfold.arch.timing import BURST_BEATS
-from gridfold.rtl.axi import INCR_BURST, NORMAL_MEMORY
+from gridfold.rtl.axi import REQUEST
 from gridfold.rtl.parts import Queue, fires, smaller, wire
 
 TAG_BITS = 2
+# What ends with a piece of a block. Each implies those before it.
+ENDS = data.StructLayout({"segment": 1, "row": 1, "image": 1})
 
 
 def block_layout(local_bits: int) -> data.StructLayout:
     """`images` of `height` by `width` local bytes, each row in pieces of at most `segment` bytes.
 
-    A `flat` block is one segment of `width` bytes. `tag` comes back with each beat.
+    A `flat` block is one row, whose segments lie side by side locally.
+    `tag` comes back with each beat.
     """
     sizes = dict.fromkeys(("local", "width", "height", "images", "segment"), local_bits)
     return data.StructLayout({"address": 32, **sizes, "flat": 1, "tag": TAG_BITS})
@@ -26,25 +29,27 @@ def block_layout(local_bits: int) -> data.StructLayout:
 
 def _segment_layout(local_bits: int) -> data.StructLayout:
     sizes = {"local": local_bits, "bytes": local_bits}
-    return data.StructLayout({"address": 32, **sizes, "ends_block": 1, "tag": TAG_BITS})
+    return data.StructLayout({"address": 32, **sizes, "ends": ENDS, "ends_block": 1, "tag": TAG_BITS})
 
 
 def beat_layout(local_bits: int, bus_bytes: int) -> data.StructLayout:
     """Bytes `first` to `last` of the beat count, and its byte 0 has the local address `local`."""
     span = {"first": range(bus_bytes), "last": range(bus_bytes)}
-    return data.StructLayout({"local": local_bits, **span, "ends_burst": 1, "ends_block": 1, "tag": TAG_BITS})
+    return data.StructLayout({"local": local_bits, **span, "ends": ENDS, "ends_block": 1, "tag": TAG_BITS})
 
 
 @dataclass(frozen=True)
 class Pitches:
     """Distances between a block's images, rows and columns, in memory and locally.
 
-    With `dense`, rows and images follow each other locally without gaps, and only `local[2]` is a pitch.
+    `flat` is the memory pitch of a flat block's segments. If `dense` is given, only `local[2]` is a pitch:
+    while it is high, segments follow each other locally, and otherwise each starts at 0.
     """
 
     memory: Sequence[Any]
     local: Sequence[Any]
-    dense: bool = False
+    flat: Any = 0
+    dense: Any = None
 
 
 class Gather(wiring.Component):
@@ -67,18 +72,21 @@ class Gather(wiring.Component):
         left = [Signal(self.local_bits, name=f"{name}_left", reset_less=True) for name in names]
         address = [Signal(32, name=f"{name}_address", reset_less=True) for name in names]
         local = [Signal(self.local_bits, name=f"{name}_local", reset_less=True) for name in names]
-        steps = (1, *pitches.local[1:])
-        ends = [wire(m, block.flat | (left[n] <= steps[n]), f"last_{names[n]}") for n in range(3)]
+        across = Signal(self.local_bits, reset_less=True)
+        across_memory = Signal(32, reset_less=True)
+        steps, local_pitches = (1, pitches.local[1], across), (*pitches.local[:2], across)
+        memory_pitches = (*pitches.memory[:2], across_memory)
+        ends = [wire(m, (block.flat & (n < 2)) | (left[n] <= steps[n]), f"last_{names[n]}") for n in range(3)]
         ends_block = wire(m, Cat(ends).all(), "ends_block")
         free = wire(m, self.o.ready | ~self.o.valid, "free")
 
         def advance(level: int) -> None:
-            next_local = local[level] + pitches.local[level]
-            if pitches.dense:
-                next_local = local[2] + smaller(left[2], pitches.local[2])
+            next_local = local[level] + local_pitches[level]
+            if pitches.dense is not None:
+                next_local = Mux(pitches.dense, local[2] + smaller(left[2], across), 0)
             m.d.sync += left[level].eq(left[level] - steps[level])
             for inner in range(level, 3):
-                m.d.sync += address[inner].eq(address[level] + pitches.memory[level])
+                m.d.sync += address[inner].eq(address[level] + memory_pitches[level])
                 m.d.sync += local[inner].eq(next_local)
                 if inner > level:
                     m.d.sync += left[inner].eq((block.images, block.height, block.width)[inner])
@@ -89,13 +97,16 @@ class Gather(wiring.Component):
                 m.d.sync += [
                     out.address.eq(address[2]),
                     out.local.eq(local[2]),
-                    out.bytes.eq(Mux(block.flat, left[2], smaller(left[2], block.segment))),
+                    out.bytes.eq(smaller(left[2], block.segment)),
+                    out.ends.eq(Cat(1, ends[2], ends[2] & ends[1])),
                     out.ends_block.eq(ends_block),
                     out.tag.eq(block.tag),
                 ]
             with m.If(~busy | ends_block):
                 m.d.comb += self.i.ready.eq(1)
                 m.d.sync += [busy.eq(self.i.valid), block.eq(new)]
+                m.d.sync += across.eq(Mux(new.flat, new.segment, pitches.local[2]))
+                m.d.sync += across_memory.eq(Mux(new.flat, pitches.flat, pitches.memory[2]))
                 for level, size in enumerate((new.images, new.height, new.width)):
                     m.d.sync += [left[level].eq(size), address[level].eq(new.address)]
                     m.d.sync += local[level].eq(new.local)
@@ -122,34 +133,20 @@ class Dma(wiring.Component):
     def __init__(self, *, local_bits: int, bus_bytes: int, in_flight: int, pitches: Pitches) -> None:
         self.local_bits, self.bus_bytes, self.in_flight = local_bits, bus_bytes, in_flight
         self.pitches = pitches
-        self.request = data.StructLayout({"address": 32, "more_beats": range(BURST_BEATS)})
         self.beat = beat_layout(local_bits, bus_bytes)
         super().__init__(
             {
                 "i": In(stream.Signature(block_layout(local_bits))),
-                "requests": Out(stream.Signature(self.request)),
+                "requests": Out(stream.Signature(REQUEST)),
                 "o": Out(stream.Signature(self.beat)),
             }
         )
-
-    def drive(self, m: Module, axi: Any, channel: str) -> None:
-        """Offer the bursts on `axi`'s address channel `ar` or `aw`."""
-        values = {
-            "addr": self.requests.payload.address,
-            "len": self.requests.payload.more_beats,
-            "size": self.bus_bytes.bit_length() - 1,
-            "burst": INCR_BURST,
-            "cache": NORMAL_MEMORY,
-            "valid": self.requests.valid,
-        }
-        m.d.comb += [getattr(axi, channel + name).eq(value) for name, value in values.items()]
-        m.d.comb += self.requests.ready.eq(getattr(axi, channel + "ready"))
 
     def elaborate(self, platform: object) -> Module:
         m = Module()
         burst = data.StructLayout({"beat": self.beat, "more_beats": range(BURST_BEATS)})
         m.submodules.gather = gather = Gather(self.local_bits, self.pitches)
-        m.submodules.requests = requests = Queue(self.request, 4)
+        m.submodules.requests = requests = Queue(REQUEST, 4)
         m.submodules.bursts = bursts = Queue(burst, self.in_flight)
         wiring.connect(m, wiring.flipped(self.i), gather.i)
         wiring.connect(m, requests.o, wiring.flipped(self.requests))
@@ -176,6 +173,7 @@ class Dma(wiring.Component):
             bursts.payload.beat.eq(beat),
             bursts.payload.beat.last.eq(Mux(ends, beat.last, self.bus_bytes - 1)),
             bursts.payload.beat.ends_block.eq(beat.ends_block & ends),
+            bursts.payload.beat.ends.eq(Mux(ends, beat.ends, 0)),
         ]
         with m.If(~busy | (go & ends)):
             segment = segments.payload
@@ -189,6 +187,7 @@ class Dma(wiring.Component):
                 beat.local.eq(segment.local - first),
                 beat.first.eq(first),
                 beat.last.eq(last[:byte_bits]),
+                beat.ends.eq(segment.ends),
                 beat.ends_block.eq(segment.ends_block),
                 beat.tag.eq(segment.tag),
             ]
@@ -207,7 +206,7 @@ class Dma(wiring.Component):
         m.d.comb += [
             out.eq(burst.beat),
             out.last.eq(Mux(ends, burst.beat.last, self.bus_bytes - 1)),
-            out.ends_burst.eq(ends),
+            out.ends.eq(Mux(ends, burst.beat.ends, 0)),
             out.ends_block.eq(burst.beat.ends_block & ends),
         ]
         with m.If(~self.o.valid | (self.o.ready & ends)):

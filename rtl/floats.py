@@ -122,6 +122,26 @@ def widen_fp16(m: Module, half: Value) -> Value:
     return wire(m, Cat(Const(0, FRACTION - FP16_FRACTION), magnitude, half[15]), "widened")
 
 
+def narrow_bf16(m: Module, x: Value) -> Value:
+    """The nearest bf16, a cycle later. A NaN must be quiet, and is taken to carry no low bits."""
+    return register(m, (x + 0x7FFF + x[16])[16:32], "bf16")
+
+
+def narrow_fp16(m: Module, x: Value) -> Value:
+    """The nearest fp16, a cycle later."""
+    rebias, spare, infinity = BIAS - FP16_BIAS, FRACTION - FP16_FRACTION, 31 << FP16_FRACTION
+    exponent = _exponent(x)
+    distance = wire(m, smaller((rebias + 1 - exponent)[:8], 31), "fp16_distance", 5)
+    normal = Cat(x[:FRACTION], (exponent - rebias)[:5])
+    digits = register(
+        m, Mux(exponent > rebias, normal, _shift_down(_significand(x), distance)), "fp16_digits"
+    )
+    rounded = (digits + (digits[spare] + (2 ** (spare - 1) - 1)))[spare : spare + 15]
+    is_huge, is_nan = register(m, exponent > rebias + 30, "fp16_huge"), register(m, _is_nan(x), "fp16_nan")
+    magnitude = Mux(is_huge, infinity | is_nan.shift_left(FP16_FRACTION - 1), rounded)
+    return Cat(magnitude[:15], register(m, x[31], "fp16_sign"))
+
+
 def float_maximum(m: Module, a: Value, b: Value) -> Value:
     """IEEE 754-2019 `maximum`: NaN if either is, and +0 over -0."""
     # Floats rank as their bits do, but backwards once either is negative.

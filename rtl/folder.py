@@ -189,8 +189,9 @@ class Folder(wiring.Component):
         with m.If(self.start):
             m.d.sync += half.eq(0)
 
+        own_channels = Mux(layer.runs("dw"), layer.in_bytes(first_filter), 0)
         fields = {
-            "a_address": register(m, step.a_slot + y + x, "a_address"),
+            "a_address": register(m, step.a_slot + y + x + own_channels, "a_address"),
             "b_address": register(
                 m, step.b_slot + b_fold + Mux(is_is | is_mavec, layer.in_bytes(reduced), 0), "b_address"
             ),

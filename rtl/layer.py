@@ -6,7 +6,7 @@ from typing import Any
 from amaranth import Array, Cat, Const, Module, Mux, Signal, Value
 from amaranth.lib import data
 
-from gridfold.arch.descriptor import AXES, BIT_OFFSETS, FIELDS, Kind
+from gridfold.arch.descriptor import AXES, BIT_OFFSETS, FIELDS, NEVER_ZERO, Kind
 from gridfold.arch.formats import FORMATS, Format
 from gridfold.arch.generated import Generated
 from gridfold.arch.shell import FLOWS, Flow
@@ -21,7 +21,7 @@ class LayerRegisters:
     def __init__(self, hw: Generated) -> None:
         self._hw = hw
         self.scratchpad_bits = hw.scratchpad_bytes.bit_length()
-        self.accumulator_bits = (4 * hw.accumulator_words).bit_length()
+        self.accumulator_bits = (8 * hw.accumulator_words).bit_length()
         self.count_bits = max(self.accumulator_bits, (2 * hw.fabric_latency(hw.flows[-1])).bit_length())
         kept: dict[Kind, int] = {"scratchpad": self.scratchpad_bits, "accumulator": self.accumulator_bits}
         self._axes = {field.name: field.by for field in FIELDS}
@@ -40,6 +40,9 @@ class LayerRegisters:
     def __getitem__(self, name: str) -> Signal:
         (only,) = self._tables[name]
         return only
+
+    def __contains__(self, name: str) -> bool:
+        return name in self._tables
 
     def size(self, name: str, last: Any) -> Value:
         """The entry of table `name` for a block with these `LAST_FLAGS`."""
@@ -68,6 +71,13 @@ class LayerRegisters:
 
     def in_elements(self, size: Value) -> Value:
         return self.by_format(lambda each: size.shift_right(each.bytes.bit_length() - 1))
+
+    @property
+    def is_runnable(self) -> Value:
+        flows = [FLOWS.index(flow) for flow in self._hw.flows]
+        formats = [list(FORMATS).index(each.name) for each in self._hw.held_formats]
+        held = self["flow"].matches(*flows) & self["dtype"].matches(*formats)
+        return held & Cat(self[name].any() for name in NEVER_ZERO).all()
 
     def load(self, m: Module, index: Value, beat: Value) -> None:
         """Take the fields that lie in beat number `index` of the descriptor."""

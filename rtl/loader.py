@@ -1,6 +1,8 @@
 """The load engine: reads blocks over AXI, into the scratchpad or the descriptor registers."""
 
 from enum import IntEnum
+from functools import reduce
+from operator import xor
 from typing import Any
 
 from amaranth import Module, Mux, Signal
@@ -10,9 +12,10 @@ from amaranth.lib.wiring import In, Out
 from gridfold.arch.descriptor import PIXEL_AXES
 from gridfold.arch.generated import Generated
 from gridfold.arch.timing import LOOKAHEAD, SCRATCHPAD_WRITE
+from gridfold.rtl.axi import Reader
 from gridfold.rtl.dma import Dma, Pitches, block_layout
 from gridfold.rtl.layer import LayerRegisters
-from gridfold.rtl.parts import Queue, delay, fires, register, wire
+from gridfold.rtl.parts import Queue, delay, lanes, register, wire
 from gridfold.rtl.probes import Probes
 from gridfold.rtl.scratchpad import write_layout
 
@@ -27,29 +30,30 @@ class Loader(wiring.Component):
     """Takes a block a cycle, up to two for each step in the lookahead, and finishes them in order.
 
     `loaded` pulses when an operand block is in the scratchpad, and `fetched` when a descriptor is in.
+    If that one cannot be run, `malformed` pulses before any of its loads can reach the bus.
     """
 
     i: stream.Interface
     write: Any
     loaded: Signal
     fetched: Signal
-    error: Signal
+    malformed: Signal
 
-    def __init__(self, hw: Generated, layer: LayerRegisters, axi: Any, probes: Probes) -> None:
-        self.hw, self.layer, self.axi, self.probes = hw, layer, axi, probes
+    def __init__(self, hw: Generated, layer: LayerRegisters, bus: Reader, probes: Probes) -> None:
+        self.hw, self.layer, self.bus, self.probes = hw, layer, bus, probes
         super().__init__(
             {
                 "i": In(stream.Signature(block_layout(layer.scratchpad_bits), always_ready=True)),
                 "write": Out(write_layout(hw)),
                 "loaded": Out(1),
                 "fetched": Out(1),
-                "error": Out(1),
+                "malformed": Out(1),
             }
         )
 
     def elaborate(self, platform: object) -> Module:
         m = Module()
-        hw, layer, axi = self.hw, self.layer, self.axi
+        hw, layer, bus = self.hw, self.layer, self.bus
         m.submodules.blocks = blocks = Queue(block_layout(layer.scratchpad_bits), 2 * LOOKAHEAD)
         m.submodules.dma = dma = Dma(
             local_bits=layer.scratchpad_bits,
@@ -58,21 +62,23 @@ class Loader(wiring.Component):
             pitches=Pitches(
                 memory=[layer[f"a_pitch_{axis}"] for axis in PIXEL_AXES],
                 local=[layer[f"a_local_{axis}"] for axis in PIXEL_AXES],
+                flat=layer["b_memory_pitch"],
             ),
         )
         m.d.comb += [blocks.i.valid.eq(self.i.valid), blocks.i.payload.eq(self.i.payload)]
         wiring.connect(m, blocks.o, dma.i)
-        dma.drive(m, axi, "ar")
-        m.d.comb += [axi.rready.eq(dma.o.valid), dma.o.ready.eq(axi.rvalid)]
+        wiring.connect(m, dma.requests, bus.requests)
+        valid, beat, word = bus.valid, dma.o.payload, bus.data
+        m.d.comb += dma.o.ready.eq(valid)
 
-        arrives = wire(m, fires(dma.o), "arrives")
-        valid = register(m, arrives, "valid", reset=True)
-        beat = register(m, dma.o.payload, "beat")
-        word = register(m, axi.rdata, "word")
-        m.d.sync += self.error.eq(arrives & axi.rresp[1])
-
+        checksum = Signal(32)
+        checked = register(m, self.fetched, "checked", reset=True)
+        m.d.sync += self.malformed.eq(checked & ((checksum != hw.identity) | ~layer.is_runnable))
+        with m.If(checked):
+            m.d.sync += checksum.eq(0)
         with m.If(valid & (beat.tag == Target.DESCRIPTOR)):
             layer.load(m, beat.local[hw.bus_bytes.bit_length() - 1 :], word)
+            m.d.sync += checksum.eq(reduce(xor, lanes(word, 32), checksum))
             m.d.comb += self.fetched.eq(beat.ends_block)
         with m.Else():
             m.d.comb += self.write.valid.eq(valid)
@@ -91,7 +97,4 @@ class Loader(wiring.Component):
             elements = Mux(valid & (beat.tag == target), size, 0)
             self.probes.count(m, f"dram_{tensor}_reads", elements)
             self.probes.count(m, f"sram_{tensor}_fills", elements)
-        self.probes.count(m, "read_beats", valid)
-        self.probes.wait(m, "read_address", axi.arvalid & ~axi.arready)
-        self.probes.wait(m, "read_data", axi.rready & ~axi.rvalid)
         return m

@@ -2,15 +2,14 @@
 
 from typing import Any
 
-from amaranth import Array, Cat, Const, Module, Mux, Signal, Value
+from amaranth import Array, Cat, Module, Mux, Signal, Value
 from amaranth.lib import data, wiring
 from amaranth.lib.wiring import In, Out
 
-from gridfold.arch.formats import Format
 from gridfold.arch.generated import Generated
-from gridfold.arch.timing import RAM_READ
-from gridfold.rtl.floats import widen_bf16, widen_fp16
+from gridfold.arch.timing import RAM_READ, SCRATCHPAD_READ
 from gridfold.rtl.layer import LayerRegisters
+from gridfold.rtl.operands import to_operands
 from gridfold.rtl.parts import delay, keep_lanes, lanes, lanes_between, register, rotate_down, wire
 from gridfold.rtl.ram import Ram
 from gridfold.rtl.shared import Library
@@ -35,7 +34,7 @@ class Scratchpad(wiring.Component):
 
     Even and odd words lie in separate RAMs, so any vector is one access. Within a block, writes must
     come at rising addresses, and they may leave garbage in the bytes that they skip: in return the
-    RAMs need no byte enables. Latencies: `Shell.read_latency` and `timing.SCRATCHPAD_WRITE`.
+    RAMs need no byte enables. Latencies: `timing.SCRATCHPAD_READ` and `timing.SCRATCHPAD_WRITE`.
     """
 
     write: Any
@@ -95,25 +94,14 @@ class Scratchpad(wiring.Component):
             read = reads[port]
             offset = delay(m, read.address[: self.byte_bits + 1], 3 + RAM_READ, f"{port}_offset")
             mask = lanes_between(read.low, read.high, hw.vector_lanes)
-            mask = delay(m, mask, hw.read_latency - 1, f"{port}_mask")
+            mask = delay(m, mask, SCRATCHPAD_READ - 1, f"{port}_mask")
             elements = wire(
                 m, rotate_down(m, Cat(pair), offset, 8, port), f"{port}_aligned", 8 * hw.vector_bytes
             )
-            if hw.has_floats:
-                elements = self._widen(m, register(m, elements, f"{port}_narrow"), port)
+            elements = register(m, elements, f"{port}_elements")
+            elements = to_operands(m, hw, self.layer, elements, hw.vector_lanes, port)
             m.d.comb += vector.eq(register(m, keep_lanes(elements, mask, hw.operand_bits), f"{port}_vector"))
         return m
-
-    def _widen(self, m: Module, elements: Value, port: str) -> Value:
-        """32 bits for each lane: an FP32 number, or an int8 in the low byte."""
-
-        def widen(each: Format) -> Value:
-            narrow = lanes(elements, 8 * each.bytes)[: self.hw.vector_lanes]
-            if convert := {"fp16": widen_fp16, "bf16": widen_bf16}.get(each.name):
-                return Cat(convert(m, element) for element in narrow)
-            return Cat(Cat(element, Const(0, 32 - len(element))) for element in narrow)
-
-        return wire(m, self.layer.by_format(widen), f"{port}_wide")
 
     def _rows(self, m: Module, address: Value, name: str) -> dict[str, Signal]:
         """The rows of the word that holds `address` and of the next word, a cycle later."""

@@ -8,7 +8,7 @@ from amaranth.lib.wiring import In, Out
 
 from gridfold.arch.descriptor import AXES, PIXEL_AXES, POSITIONS, REDUCTION_AXES
 from gridfold.arch.timing import LOOKAHEAD, SEQUENCER_SETTLE
-from gridfold.rtl.dma import block_layout
+from gridfold.rtl.dma import Pitches, block_layout
 from gridfold.rtl.layer import LAST_FLAGS, LayerRegisters
 from gridfold.rtl.loader import Target
 from gridfold.rtl.parts import credits, register, smaller, wire
@@ -23,6 +23,18 @@ def step_layout(local_bits: int) -> data.StructLayout:
     offsets = dict.fromkeys(("a_slot", "b_slot", "y_low", "y_high", "x_low", "x_high"), local_bits)
     flags = dict.fromkeys(("opens_sums", "closes_sums", "frees_a", "frees_b"), 1)
     return data.StructLayout({**offsets, **flags, "loads": 2, "last": LAST_FLAGS})
+
+
+def store_layout(layer: LayerRegisters) -> data.StructLayout:
+    """A block of the output, and where it stands in the layer."""
+    places = dict.fromkeys(("parameters", "pool_y", "pool_x"), 32)
+    return data.StructLayout({"block": block_layout(layer.accumulator_bits), "last": LAST_FLAGS, **places})
+
+
+def output_pitches(layer: LayerRegisters) -> Pitches:
+    """A raw sum's local address is its place in the accumulator. With post-ops it is that in its pixel."""
+    memory = [layer[f"c_pitch_{axis}"] for axis in PIXEL_AXES]
+    return Pitches(memory, [1, 1, layer["c_local_cols"]], dense=~layer["post"])
 
 
 class Sequencer(wiring.Component):
@@ -47,7 +59,7 @@ class Sequencer(wiring.Component):
         layouts = {
             "loads": block_layout(layer.scratchpad_bits),
             "steps": step_layout(layer.scratchpad_bits),
-            "stores": block_layout(layer.accumulator_bits),
+            "stores": store_layout(layer),
         }
         outputs = {name: Out(stream.Signature(layout, always_ready=True)) for name, layout in layouts.items()}
         super().__init__({"start": In(1), "busy": Out(1), "release": In(RELEASE), **outputs})
@@ -85,11 +97,13 @@ class Sequencer(wiring.Component):
             step.loads.eq((loads_a & inside) + loads_b),
             step.last.eq(last),
         ]
-        store = self.stores.payload
+        store = self.stores.payload.block
         m.d.comb += [
+            self.stores.payload.last.eq(last),
+            *(self.stores.payload[name].eq(at[name]) for name in ("parameters", "pool_y", "pool_x")),
             store.address.eq(at["c"]),
             store.images.eq(layer.size("images", last)),
-            store.height.eq(layer.size("rows", last)),
+            store.height.eq(layer.size("c_rows", last)),
             store.width.eq(layer.size("c_extent", last)),
             store.segment.eq(layer.size("c_segment", last)),
         ]
@@ -126,6 +140,7 @@ class Sequencer(wiring.Component):
                     load.address.eq(at["b"]),
                     load.local.eq(step.b_slot),
                     load.width.eq(layer.size("b_bytes", last)),
+                    load.segment.eq(Mux(layer["b_strided"], layer.size("b_pitch", last), -1)),
                     load.flat.eq(1),
                     load.tag.eq(Target.B),
                     self.loads.valid.eq(loads_b),

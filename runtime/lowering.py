@@ -7,55 +7,72 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from gridfold.arch.descriptor import DESCRIPTOR_BYTES, PIXEL_AXES, POSITIONS, UNBOUNDED, pack
-from gridfold.arch.formats import FORMATS, SUM_BYTES
+from gridfold.arch.descriptor import (
+    DESCRIPTOR_ALIGNMENT,
+    DESCRIPTOR_BYTES,
+    PIXEL_AXES,
+    POSITIONS,
+    UNBOUNDED,
+    pack,
+)
+from gridfold.arch.formats import FORMATS
 from gridfold.arch.generated import Generated
 from gridfold.arch.mavec import Mavec
 from gridfold.arch.shell import FLOWS
 from gridfold.mapping.generated import shift
 from gridfold.mapping.generated.notation import to_plan
-from gridfold.mapping.generated.plan import Plan
+from gridfold.mapping.generated.plan import Plan, reads_filters
 from gridfold.mapping.generated.volume import round_up
 from gridfold.mapping.nest import Mapping
 from gridfold.runtime.device import MAX_MEMORY_BYTES
+from gridfold.runtime.post_fields import post_fields
 from gridfold.workload.errors import InputError
+from gridfold.workload.numerics import RAW, Numerics
 from gridfold.workload.shapes import Gemm, Shape
 
 # The cycle model takes every tensor to start on a beat, however wide the bus.
-ALIGNMENT = 4096
+ALIGNMENT = DESCRIPTOR_ALIGNMENT
 _POSITION_LIMIT = 2**31
 
 
 class Addresses(NamedTuple):
+    """Multiples of `ALIGNMENT`. A tensor with strides starts their `offset` further on."""
+
     a: int
     b: int
     c: int
-    end: int
+    parameters: int = 0
+    residual: int = 0
 
 
 def memory_bytes(shape: Shape, hw: Generated, mapping: Mapping) -> int:
     """The memory that running this layer takes. Raises InputError if it is too large to run."""
-    return place(to_plan(shape, hw, mapping), DESCRIPTOR_BYTES).end
+    return place(to_plan(shape, hw, mapping), DESCRIPTOR_BYTES)[1]
 
 
-def place(plan: Plan, start: int) -> Addresses:
-    """Addresses for the layer's tensors, from `start` on."""
+def place(plan: Plan, start: int) -> tuple[Addresses, int]:
+    """Addresses for the tensors of a layer that stands alone, from `start` on, and where the last ends."""
     volume = plan.volume
     a = round_up(start, ALIGNMENT)
-    b = round_up(a + volume.images * plan.a_pitches[0], ALIGNMENT)
+    b = round_up(a + volume.images * volume.y.size * volume.x.size * plan.a_pitches[2], ALIGNMENT)
     c = round_up(b + prod(_weight_grid(plan)), ALIGNMENT)
-    end = c + volume.images * plan.c_pitches[0]
+    end = c + volume.result_pixels * plan.c_pitches[2]
     if end > MAX_MEMORY_BYTES:
         raise InputError(
             f"the layer's tensors take {end / 2**30:,.1f} GiB, and a run's limit is"
             f" {MAX_MEMORY_BYTES / 2**30:g} GiB; `gridfold map` takes larger layers"
         )
+    _require_positions(plan)
+    return Addresses(a, b, c), end
+
+
+def _require_positions(plan: Plan) -> None:
+    volume = plan.volume
     pitches = (max(plan.a_pitches[1], plan.local_row), plan.a_pitches[2])
     for window, pitch in zip((volume.y, volume.x), pitches, strict=True):
         reach = max(window.reach(window.outputs, window.kernel), window.pad + window.size)
         if window.padded and reach * pitch >= _POSITION_LIMIT:
             raise InputError(f"a padded image must take less than {_POSITION_LIMIT / 2**30:g} GiB to run")
-    return Addresses(a, b, c, end)
 
 
 def input_bytes(shape: Shape, a: NDArray[Any]) -> NDArray[np.uint8]:
@@ -105,7 +122,8 @@ def output_tensor(shape: Shape, hw: Generated, data: NDArray[np.uint8]) -> NDArr
     return np.ascontiguousarray(sums.reshape(shape.n, shape.p, shape.q, shape.k).transpose(0, 3, 1, 2))
 
 
-def descriptor(plan: Plan, at: Addresses) -> bytes:
+def descriptor(plan: Plan, at: Addresses, numerics: Numerics = RAW) -> bytes:
+    _require_positions(plan)
     schedule = plan.schedule
     return pack(
         {
@@ -116,6 +134,9 @@ def descriptor(plan: Plan, at: Addresses) -> bytes:
             **_pass_fields(plan),
             **_shift_fields(plan),
             **_output_fields(plan, at.c),
+            **post_fields(plan, numerics),
+            "parameters_start": at.parameters,
+            "residual_offset": at.residual - at.c,
             "flow": FLOWS.index(schedule.flow),
             "dtype": list(FORMATS).index(plan.hw.dtype),
             "filters_outer": schedule.filters_outer,
@@ -124,7 +145,8 @@ def descriptor(plan: Plan, at: Addresses) -> bytes:
             "whole_accumulator": plan.whole_accumulator,
             "serial": not schedule.overlap,
             "pause": plan.pauses,
-        }
+        },
+        plan.hw.identity,
     )
 
 
@@ -138,12 +160,15 @@ def _weight_grid(plan: Plan) -> list[int]:
 
 def _input_fields(plan: Plan, address: int) -> _Fields:
     image, row, pixel = plan.a_pitches
+    widths = [
+        filters if plan.volume.depthwise else channels
+        for channels in plan.sizes["channels"]
+        for filters in plan.sizes["filters"]
+    ]
     fields: _Fields = {
-        "a_start": address,
+        "a_start": address + plan.volume.a.offset * plan.element,
         **{f"a_step_{axis}": plan.a_steps[axis] for axis in POSITIONS["a"]},
-        "a_segment": [UNBOUNDED] * 2
-        if plan.a_is_contiguous
-        else [n * plan.element for n in plan.sizes["channels"]],
+        "a_segment": [UNBOUNDED if plan.a_is_contiguous else n * plan.element for n in widths],
         "a_local_images": plan.local_image,
         "a_local_rows": plan.local_row,
         "a_local_cols": UNBOUNDED if plan.a_is_contiguous else plan.local_pixel,
@@ -162,10 +187,12 @@ def _input_fields(plan: Plan, address: int) -> _Fields:
             f"{name}_extent": [extent * local for extent in extents],
             f"stride_{name}": window.stride // spacing * local,
         }
-        for axis in POSITIONS[name]:
+        outputs, taps = (plan.sizes[axis][0] for axis in POSITIONS[name])
+        moves = ((outputs - window.overlap) * window.stride, taps * window.dilation)
+        for axis, inputs in zip(POSITIONS[name], moves, strict=True):
             fields[f"{name}_step_{axis}"] = plan.a_steps[axis]
             # Local positions serve only to find the padding.
-            fields[f"local_{name}_step_{axis}"] = plan.a_steps[axis] // pitch * local * window.padded
+            fields[f"local_{name}_step_{axis}"] = inputs * local * window.padded
     tap_step_y = plan.volume.y.dilation // plan.y_spacing * plan.local_row
     tap_step_x = plan.volume.x.dilation // plan.x_spacing * plan.local_pixel
     old_taps = plan.block.kernel_cols - shift.new_taps(plan.volume.x, plan.block.kernel_cols)
@@ -178,11 +205,17 @@ def _input_fields(plan: Plan, address: int) -> _Fields:
 
 
 def _weight_fields(plan: Plan, address: int) -> _Fields:
-    grid, by_filter = _weight_grid(plan), plan.schedule.flow not in ("os", "ws")
+    grid, by_filter = _weight_grid(plan), reads_filters(plan.schedule.flow)
     blocks = [(plan.taps * n, filters) for n in plan.sizes["channels"] for filters in plan.sizes["filters"]]
+    strides = plan.volume.setting.b
     return {
-        "b_start": address,
-        **{f"b_step_{axis}": prod(grid[index + 1 :]) for index, axis in enumerate(POSITIONS["b"])},
+        "b_start": address + (strides.offset * plan.element if strides else 0),
+        **{
+            f"b_step_{axis}": plan.b_steps.get(axis, 0) if strides else prod(grid[index + 1 :])
+            for index, axis in enumerate(POSITIONS["b"])
+        },
+        "b_strided": bool(strides),
+        "b_memory_pitch": plan.b_row_pitch,
         "b_bytes": [depth * filters * plan.element for depth, filters in blocks],
         "b_pitch": [(depth if by_filter else filters) * plan.element for depth, filters in blocks],
         "b_fold_step": [
@@ -203,14 +236,17 @@ def _ring_fields(plan: Plan) -> _Fields:
 
 
 def _pass_fields(plan: Plan) -> _Fields:
-    fold = plan.schedule.fold
+    fold, sizes = plan.schedule.fold, plan.sizes
+    reads = sizes["cols"]
+    if plan.volume.depthwise:
+        reads = [shift.row_taps(plan.volume.x, plan.block.kernel_cols, cols) for cols in reads]
     return {
         **{axis: plan.sizes[axis] for axis in (*PIXEL_AXES, "filters")},
-        "pixels": [prod(sizes) for sizes in product(*(plan.sizes[axis] for axis in reversed(PIXEL_AXES)))],
+        "pixels": [prod(each) for each in product(reads, sizes["rows"], sizes["images"])],
         "runs_down": plan.block.kernel_rows // plan.fold_rows,
         "runs_across": plan.runs_across,
         "run_length": [plan.taps_per_run * channels for channels in plan.sizes["channels"]],
-        "fold_pixels": fold.pixels,
+        "fold_pixels": UNBOUNDED if plan.volume.depthwise else fold.pixels,
         "fold_filters": fold.filters,
         "fold_depth": fold.depth,
         "sum_pitch": plan.sum_pitch,
@@ -234,12 +270,14 @@ def _shift_fields(plan: Plan) -> _Fields:
 
 
 def _output_fields(plan: Plan, address: int) -> _Fields:
-    contiguous, pitch = plan.c_is_contiguous, plan.sum_pitch * SUM_BYTES
+    contiguous, size = plan.c_is_contiguous, plan.result_element
+    pitch = (plan.block.filters if plan.volume.setting.post else plan.sum_pitch) * size
     return {
-        "c_start": address,
+        "c_start": address + plan.volume.c.offset * size,
         **{f"c_step_{axis}": step for axis, step in plan.c_steps.items()},
         **{f"c_pitch_{axis}": size for axis, size in zip(PIXEL_AXES, plan.c_pitches, strict=True)},
-        "c_extent": [cols * pitch for cols in plan.sizes["cols"]],
-        "c_segment": [UNBOUNDED if contiguous else n * SUM_BYTES for n in plan.sizes["filters"]],
+        "c_rows": plan.results["rows"],
+        "c_extent": [cols * pitch for cols in plan.results["cols"]],
+        "c_segment": [UNBOUNDED if contiguous else n * size for n in plan.sizes["filters"]],
         "c_local_cols": UNBOUNDED if contiguous else pitch,
     }

@@ -10,7 +10,7 @@ from gridfold.golden.ordered import ordered_sums
 from gridfold.golden.reference import reference
 from gridfold.mapping.generated.notation import to_mapping, to_plan
 from gridfold.mapping.generated.order import summation_order
-from gridfold.mapping.generated.plan import Block, Fold, Plan, Schedule, largest_fold
+from gridfold.mapping.generated.plan import Block, Fold, Plan, Schedule, flows_for, largest_fold
 from gridfold.mapping.generated.volume import Volume, round_up
 from gridfold.tensors import numpy_type
 from gridfold.workload.errors import InputError
@@ -49,19 +49,27 @@ def _random_conv(rng):
 
 
 def random_mapping(rng, shape, hw, flows=None):
-    volume = Volume.of(shape)
+    able = flows_for(shape, hw)
     while True:
-        flow = rng.choice(flows or hw.flows)
+        flow = rng.choice(flows or (*able, *["dw"] * 3 * ("dw" in able)))
+        volume = Volume.of(shape, depthwise=flow == "dw")
         block = Block(*(_random_extent(rng, axis, volume.sizes[axis]) for axis in Block._fields))
+        block = block._replace(
+            rows=volume.y.unpooled(max(volume.y.pooled(block.rows), 1)),
+            cols=volume.x.unpooled(max(volume.x.pooled(block.cols), 1)),
+        )
         largest = largest_fold(hw, flow, block.kernel_rows, block.kernel_cols)
-        if not largest.depth:  # The kernel is too large for reserved columns.
+        if not largest.depth:  # The kernel is too large for reserved columns, or for a depthwise column.
             continue
         fold = Fold(*(most if rng.random() < 0.8 else rng.randint(1, most) for most in largest))
+        if flow == "dw":
+            fold = fold._replace(depth=largest.depth)
         if flow == "reserved":
             fold = fold._replace(depth=round_up(fold.depth, block.kernel_rows * block.kernel_cols))
         streamed = {"os": "depth", "is": "filters"}.get(flow, "pixels")
         fold = fold._replace(**{streamed: getattr(largest, streamed)})
         flags = [rng.random() < 0.5 for _ in range(3)]
+        flags[1] &= flow != "dw"
         split = hw.bank_bytes * rng.randrange(1, hw.banks)
         schedule = Schedule(flow, block, fold, *flags, split, overlap=rng.random() < 0.85)
         if isinstance(shape, Gemm):

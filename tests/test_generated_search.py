@@ -9,11 +9,13 @@ from math import inf
 import numpy as np
 import pytest
 from msgspec.structs import asdict
+from post_cases import random_fused_shape
 from random_cases import random_mapping, random_operands, random_shape
 
 from gridfold.arch.hardware import load_hardware
 from gridfold.arch.shell import LAYOUTS
 from gridfold.mapping.cost import OBJECTIVES, score
+from gridfold.mapping.generated.plan import flows_for
 from gridfold.mapping.nest import Mapping
 from gridfold.mapping.problem import Goal, space_of
 from gridfold.mapping.solve import evaluate, solve
@@ -41,7 +43,10 @@ def random_problem(seed, max_macs):
         layout=rng.choice(LAYOUTS) if hw.fabric == "mavec" else None,
         overlap=rng.random() < 0.8,
     )
-    return rng, random_shape(rng, max_macs), hw, goal
+    shape = (random_fused_shape if seed // len(BUILDS) % 2 else random_shape)(rng, max_macs)
+    while not flows_for(shape, hw):
+        shape = random_fused_shape(rng, max_macs)
+    return rng, shape, hw, goal
 
 
 def all_points(space):
@@ -52,7 +57,7 @@ def all_points(space):
     ]
 
 
-@pytest.mark.parametrize("seed", range(70))
+@pytest.mark.parametrize("seed", range(140))
 def test_no_bound_exceeds_a_point_in_its_box(seed):
     rng, shape, hw, goal = random_problem(seed, 30_000)
     space = space_of(shape, hw, goal)
@@ -68,7 +73,7 @@ def test_no_bound_exceeds_a_point_in_its_box(seed):
         assert bound <= space.exact(point, inf) * (1 + 1e-12), (shape, point)
 
 
-@pytest.mark.parametrize("seed", range(28))
+@pytest.mark.parametrize("seed", range(42))
 def test_the_optimum_equals_brute_force(seed):
     _, shape, hw, goal = random_problem(seed, 200)
     space = space_of(shape, hw, goal)

@@ -17,7 +17,7 @@ from gridfold.mapping.generated.notation import to_plan
 from gridfold.mapping.solve import evaluate, solve
 from gridfold.runtime import lowering
 from gridfold.runtime.device import MAX_MEMORY_BYTES
-from gridfold.runtime.driver import Driver
+from gridfold.runtime.driver import Driver, Listed
 from gridfold.tb.simulator import Simulator
 from gridfold.workload.errors import CheckError
 from gridfold.workload.shapes import Gemm
@@ -136,7 +136,7 @@ def test_stalls_name_their_cause(shape, cause):
 @pytest.mark.parametrize("build", [SYSTOLIC[0], SUITES["floats"][0][0], MAVEC[0]], ids=lambda build: build[0])
 def test_one_start_runs_a_list_and_writes_nothing_past_the_outputs(build):
     """The layers differ in dataflow or layout, and in format."""
-    built, layers, count = load_hardware(*build), [], 24
+    built, layers, predicted, count = load_hardware(*build), [], [], 24
     with Simulator(built) as device:
         free = count * DESCRIPTOR_BYTES
         for index in range(count):
@@ -144,27 +144,41 @@ def test_one_start_runs_a_list_and_writes_nothing_past_the_outputs(build):
             shape, hw = random_shape(rng, max_macs=5_000), built.running(rng.choice(built.held_formats).name)
             mapping, (a, b) = random_mapping(rng, shape, hw), random_operands(rng, shape, hw.dtype)
             plan = to_plan(shape, hw, mapping)
-            at = lowering.place(plan, free)
+            at, end = lowering.place(plan, free)
             device.write_memory(
                 index * DESCRIPTOR_BYTES, np.frombuffer(lowering.descriptor(plan, at), np.uint8)
             )
             device.write_memory(at.a, lowering.input_bytes(shape, a))
             device.write_memory(at.b, lowering.weight_bytes(shape, plan, b))
-            device.write_memory(at.end, np.full(64, 0xEE, np.uint8))
-            layers.append((shape, hw, at, expected_output(shape, hw, mapping, a, b)))
-            free = at.end + 64
-        measured = Driver(device, built).run_descriptors(0, count, expected_cycles=10**6)
-        for shape, hw, at, expected in layers:
-            written = device.read_memory(at.c, at.end - at.c + 64)
+            device.write_memory(end, np.full(64, 0xEE, np.uint8))
+            layers.append((shape, hw, at.c, end, expected_output(shape, hw, mapping, a, b)))
+            predicted.append(evaluate(shape, hw, mapping))
+            free = end + 64
+        costs = Driver(device, built).run_list(0, [Listed(hw, shape, 10**5) for shape, hw, *_ in layers])
+        for shape, hw, start, end, expected in layers:
+            written = device.read_memory(start, end - start + 64)
             assert not output_fault("output", lowering.output_tensor(shape, hw, written[:-64]), expected), (
                 shape
             )
             assert (written[-64:] == 0xEE).all(), shape
-    assert measured.counts["dram"]["c"]["updates"] == sum(expected.size for *_, expected in layers)
+
+        # A list that the host never looks into counts just the same.
+        watched = Driver(device, built).counters()
+        device.write_registers([(Register.INTERRUPT_ENABLE, Status.DONE), (Register.START, 1)])
+        assert device.wait_for_interrupt(10**6)
+        assert Driver(device, built).counters() == watched
+    assert [(cost.cycles, cost.counts) for cost in costs] == [
+        (cost.cycles, cost.counts) for cost in predicted
+    ]
 
 
 def test_an_empty_list_ends_at_once_and_the_interrupt_clears(small):
-    assert small.run_descriptors(0, 0, expected_cycles=0).cycles == 1
+    small.device.write_registers(
+        [(Register.INTERRUPT_ENABLE, Status.DONE), (Register.DESCRIPTOR_COUNT, 0), (Register.START, 1)]
+    )
+    assert small.device.wait_for_interrupt(20)
+    assert small.counters()["cycles"] == 1
+    small.device.write_registers([(Register.STATUS, Status.DONE)])
     assert small.device.read_registers([Register.IDENTITY, Register.STATUS]) == [IDENTITY, 0]
     assert not small.device.wait_for_interrupt(20)
 
@@ -176,7 +190,7 @@ def test_the_interrupt_waits_for_its_enable(small):
     )
     assert not device.wait_for_interrupt(20)
     assert device.read_registers([Register.STATUS]) == [Status.DONE]
-    device.write_registers([(Register.INTERRUPT_ENABLE, 1)])
+    device.write_registers([(Register.INTERRUPT_ENABLE, Status.DONE)])
     assert device.wait_for_interrupt(20)
 
 
@@ -184,9 +198,9 @@ def test_the_interrupt_waits_for_its_enable(small):
 def test_a_bus_error_is_reported_and_the_next_job_runs(small, tensor, access):
     shape = Gemm(5, 6, 7)
     plan = to_plan(shape, small.hw, solve(shape, small.hw).mapping)
-    at = lowering.place(plan, DESCRIPTOR_BYTES)._replace(**{tensor: MAX_MEMORY_BYTES})
+    at = lowering.place(plan, DESCRIPTOR_BYTES)[0]._replace(**{tensor: MAX_MEMORY_BYTES})
     small.device.write_memory(0, np.frombuffer(lowering.descriptor(plan, at), np.uint8))
     with pytest.raises(CheckError, match=f"answered a {access}"):
-        small.run_descriptors(0, 1, expected_cycles=1000)
+        small.run_list(0, [Listed(small.hw, shape, 1000)])
     operands = random_operands(random.Random(1), shape)
     assert np.array_equal(run_solved(small, shape, operands)[0], reference(shape, *operands))

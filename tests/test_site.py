@@ -11,6 +11,15 @@ from gridfold.rtl.mavec.site import SiteO
 ONWARD = {"next_opcode": Opcode.ADD, "next_destination": destination(right=3)}
 
 
+class Inline:
+    """A library that places a module as Amaranth's own simulator can run it."""
+
+    def place(self, m, name, module, **inputs):
+        m.submodules[name] = module
+        m.d.comb += [getattr(module, port).eq(value) for port, value in inputs.items()]
+        return {port: getattr(module, port) for port in module.signature.members}
+
+
 class Site:
     def __init__(self, dtype):
         self.hw = Mavec(rows=4, cols=4, dtype=dtype)
@@ -31,7 +40,7 @@ class Site:
             -8: {"north": self.message(Opcode.PROGRAM, held, **(route or {}))},
             -7: {"multicast": self.multicast(Opcode.COMMIT)},
         }
-        schedule, site, left, faults = (start if route else {}) | inputs, SiteO(self.hw), [], []
+        schedule, site, left, faults = (start if route else {}) | inputs, SiteO(self.hw, Inline()), [], []
 
         async def bench(ctx):
             ctx.set(site.is_float, self.hw.has_floats)

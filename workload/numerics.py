@@ -54,3 +54,6 @@ class Numerics(NamedTuple):
     a: Coding = INT8
     b: Coding = INT8
     post: Post | None = None
+
+
+RAW = Numerics()

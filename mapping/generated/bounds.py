@@ -34,7 +34,7 @@ def bound_box(volume: Volume, hw: Generated, box: Box, overlap: bool) -> tuple[A
     """Whether the box may hold a legal schedule, and then the least energy and cycles of any."""
     m, n, k = box.m, box.n, box.k
     element = hw.format.bytes
-    slot_a = round_up(element * m["local"] * k["size"], hw.word_bytes)
+    slot_a = round_up(element * m["local"] * (n if volume.depthwise else k)["size"], hw.word_bytes)
     slot_b = round_up(element * k["depth"] * n["size"], hw.word_bytes)
     # Trips times the slot is at least the whole axis, however wide the box.
     panel_a = np.maximum(k["trips"] * slot_a, element * m["local"] * volume.channels)
@@ -49,15 +49,16 @@ def bound_box(volume: Volume, hw: Generated, box: Box, overlap: bool) -> tuple[A
 
     sums = m["size"] * n["pitch"]
     single, several = ([options[name] > 0 for options in (m, n, k)] for name in ("single", "several"))
-    redundant = is_redundant(single, several, box.filters_outer, box.hold_a, box.hold_b)
+    redundant = is_redundant(volume, single, several, box.filters_outer, box.hold_a, box.hold_b)
     legal = fits(need_a, need_b) & (sums <= hw.accumulator_words) & ~redundant
     legal &= m["border_steps"] <= MAX_BORDER_STEPS
 
     kinds = {name: np.where(m["unpacked"], k[f"unpacked_{name}"], k[f"packed_{name}"]) for name in _KINDS}
     repeats = Repeats(
+        pixels=m["computed"],
         loaded_pixels=m["loaded"],
         read_inputs=m["reads"] * k["reads"],
-        a_visits=np.where(box.hold_a, 1, n["trips"]),
+        a_visits=np.where(box.hold_a | volume.depthwise, 1, n["trips"]),
         b_visits=np.where(box.hold_b, 1, m["trips"]),
         pixel_folds=m["folds"],
         filter_folds=n["folds"],
@@ -66,8 +67,8 @@ def bound_box(volume: Volume, hw: Generated, box: Box, overlap: bool) -> tuple[A
         b_stays=(~box.is_os & ~box.is_is) * 1.0,
         c_stays=box.is_os * 1.0,
     )
-    macs = volume.groups * volume.pixels * volume.filters * volume.depth
-    energy = energy_pj(hw, macs, access_counts(volume, hw, repeats))
+    macs = volume.groups * repeats.pixels * volume.filters * volume.depth
+    energy = energy_pj(hw, volume.setting.post, macs, access_counts(volume, hw, repeats))
 
     feeding = _feeding(volume, hw, box, kinds, overlap)
     single_a = ~box.hold_a & ~fits(2 * slot_a, need_b)
@@ -76,7 +77,9 @@ def bound_box(volume: Volume, hw: Generated, box: Box, overlap: bool) -> tuple[A
     return legal, energy, _cycles(volume, hw, box, repeats, feeding, (single_a, single_b, single_c), overlap)
 
 
-def is_redundant(single: Any, several: Any, filters_outer: Any, hold_a: Any, hold_b: Any) -> Any:
+def is_redundant(
+    volume: Volume, single: Any, several: Any, filters_outer: Any, hold_a: Any, hold_b: Any
+) -> Any:
     """Whether other flags give the same schedule. The first two say, as numpy booleans for m, n and k,
     that there is surely one trip, or surely more.
     """
@@ -85,7 +88,8 @@ def is_redundant(single: Any, several: Any, filters_outer: Any, hold_a: Any, hol
     # A block that the very next step needs again is held anyway.
     next_a = one_k & many_n & ~filters_outer & ~hold_a
     next_b = one_k & many_m & (filters_outer | one_n) & ~hold_b
-    return no_choice | next_a | next_b
+    # A depthwise block's inputs serve no other.
+    return no_choice | next_b | (hold_a if volume.depthwise else next_a)
 
 
 _KINDS = ("sizes", "counts", "folds")
@@ -122,14 +126,22 @@ def _cycles(
 ) -> Floats:
     """The longest of several chains of work that cannot overlap."""
     m, n, k, groups, per_beat = box.m, box.n, box.k, volume.groups, hw.bus_bytes / hw.format.bytes
-    in_pieces = np.maximum(m["spaced"], k["in_pieces"]) > 0
-    sweep_a = groups * m["loaded"] * np.where(in_pieces, k["pixel_beats"], volume.channels / per_beat)
+    inputs = n if volume.depthwise else k
+    in_pieces = np.maximum(m["spaced"], inputs["in_pieces"]) > 0
+    sweep_a = groups * m["loaded"] * np.where(in_pieces, inputs["piece_beats"], volume.inputs / per_beat)
     sweep_b = groups * volume.depth * volume.filters / per_beat
+    if volume.setting.b:
+        by_filter = box.is_is | isinstance(hw, Mavec)
+        sweep_b = groups * np.where(
+            by_filter, volume.filters * k["piece_beats"], volume.depth * n["piece_beats"]
+        )
     reads_a, reads_b = sweep_a * repeats.a_visits, sweep_b * repeats.b_visits
-    writes = groups * volume.pixels * n["pixel_beats"]
-    first_a = m["first_loaded"] * np.where(in_pieces, np.ceil(k["size"] / per_beat), k["size"] / per_beat)
+    moved = groups * (volume.result_pixels * n["pixel_beats"] + m["trips"] * n["parameter_beats"])
+    writes = groups * volume.result_pixels * np.maximum(n["pixel_beats"], n["pixel_posting"])
+    pixel_beats = inputs["size"] / per_beat
+    first_a = m["first_loaded"] * np.where(in_pieces, np.ceil(pixel_beats), pixel_beats)
     first_load = np.ceil(first_a) + np.ceil(k["depth"] * n["size"] / per_beat)
-    last_store = np.ceil(m["last"] * n["last_pixel_beats"])
+    last_store = np.ceil(m["last_results"] * n["last_pixel_storing"])
 
     to_data = timing.ISSUE_TO_READ + hw.memory_latency
     to_feed = to_data + timing.LOADED_TO_FEED
@@ -169,7 +181,7 @@ def _cycles(
     )
     chains = [
         to_feed + waiting + feeding - early + drain + last_store,
-        to_data + reads_a + reads_b + writes,
+        to_data + reads_a + reads_b + moved,
         to_feed + first_load + to_sums(m["first_slots"], n["size"], volume.depth) + writes,
         to_feed + reads_a + reads_b + to_sums(m["last_slots"], n["last"], k["last_depth"]) + last_store,
         (steps - 1) * timing.SEQUENCER_STEP + drain + last_store,

@@ -8,7 +8,7 @@ from gridfold.mapping.cost import Cost
 from gridfold.mapping.generated import shift
 from gridfold.mapping.generated.accesses import Access, Repeats, access_counts, element_pj, energy_pj
 from gridfold.mapping.generated.notation import to_plan
-from gridfold.mapping.generated.plan import Plan
+from gridfold.mapping.generated.plan import Plan, shifts
 from gridfold.mapping.generated.volume import ceil_div, loaded_inputs
 from gridfold.mapping.generated.walk import Totals, walk
 from gridfold.mapping.nest import TENSORS, Mapping
@@ -19,11 +19,12 @@ _KINDS = ("reads", "fills", "updates")
 
 def evaluate(shape: Shape, hw: Generated, mapping: Mapping) -> Cost:
     plan = to_plan(shape, hw, mapping)
-    return cost_of(hw, shape.macs, plan_counts(plan), walk(plan))
+    return cost_of(hw, shape.setting.post, plan.macs, plan_counts(plan), walk(plan))
 
 
 def cost_of(
     hw: Generated,
+    post: bool,
     macs: int,
     counts: Table[Access, int],
     totals: Totals,
@@ -35,11 +36,11 @@ def cost_of(
         level: {tensor: {kind: counts.get((level, tensor, kind), 0) for kind in _KINDS} for tensor in TENSORS}
         for level in hw.byte_pj
     }
-    prices = element_pj(hw)
+    prices = element_pj(hw, post)
     return Cost(
         cycles=totals.cycles,
         compute_cycles=totals.compute_cycles,
-        energy_pj=energy_pj(hw, macs, counts, gated_macs or 0),
+        energy_pj=energy_pj(hw, post, macs, counts, gated_macs or 0),
         counts=nested,
         energy_by_level={
             level: {tensor: sum(kinds.values()) * prices[level, tensor] for tensor, kinds in tensors.items()}
@@ -64,17 +65,19 @@ def plan_repeats(plan: Plan) -> Repeats:
 
     chunks = runs * folds(plan.blocks("channels"), fold.depth, plan.taps_per_run)
     rows = loaded_inputs(volume.y, block.rows, block.kernel_rows)
-    across, channels = loaded_inputs(volume.x, 1, 1), volume.channels
-    if isinstance(plan.hw, Mavec):
+    across, channels = shift.real_taps(volume.x, block.cols), volume.channels
+    if shifts(plan.hw, schedule.flow):
         across = shift.real_reads(volume.x, block.cols, block.kernel_cols)
+    if isinstance(plan.hw, Mavec):
         channels = sum(
             shift.channels_read(size, plan.taps_per_run, fold.depth) * count
             for size, count in plan.blocks("channels")
         )
     return Repeats(
-        read_inputs=volume.images * loaded_inputs(volume.y, 1, 1) * across * channels,
+        pixels=plan.pixels,
+        read_inputs=volume.images * shift.real_taps(volume.y, block.rows) * across * channels,
         loaded_pixels=volume.images * rows * loaded_inputs(volume.x, block.cols, block.kernel_cols),
-        a_visits=1 if schedule.hold_a else plan.trips["filters"],
+        a_visits=1 if schedule.hold_a or volume.depthwise else plan.trips["filters"],
         b_visits=1 if schedule.hold_b else plan.pixel_trips,
         pixel_folds=folds([(rows * cols, count) for rows, cols, count in plan.pixel_blocks], fold.pixels),
         filter_folds=folds(plan.blocks("filters"), fold.filters),

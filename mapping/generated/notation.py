@@ -5,13 +5,13 @@ from math import prod
 from gridfold.arch.generated import Generated
 from gridfold.arch.mavec import MAX_TAPS, Mavec
 from gridfold.arch.shell import DATAFLOWS, LAYOUTS, Flow
-from gridfold.mapping.generated.plan import Block, Fold, Plan, Schedule, largest_fold
+from gridfold.mapping.generated.plan import Block, Fold, Plan, Schedule, flows_for, largest_fold
 from gridfold.mapping.generated.volume import Volume, ceil_div
 from gridfold.mapping.nest import REUSE_AXIS, TENSORS, Loop, Mapping, Tensor, visits
 from gridfold.workload.errors import InputError
 from gridfold.workload.shapes import Gemm, Shape
 
-STATIONARY: dict[Flow, Tensor] = {"os": "c", "ws": "b", "is": "a", "packed": "b", "reserved": "b"}
+STATIONARY: dict[Flow, Tensor] = {"os": "c", "ws": "b", "is": "a", "dw": "b", "packed": "b", "reserved": "b"}
 _AXES = ("m", "n", "k")
 _LEVELS = ("dram", "sram", "spatial", "rf")
 
@@ -46,10 +46,11 @@ def to_mapping(shape: Shape, plan: Plan) -> Mapping:
 
 def to_plan(shape: Shape, hw: Generated, mapping: Mapping) -> Plan:
     """Raises InputError, naming the rule, if `hw` cannot run `mapping`."""
-    volume, flow = Volume.of(shape), mapping.flow
+    volume, flow = Volume.of(shape, depthwise=mapping.flow == "dw"), mapping.flow
     _require(not (mapping.dataflow and mapping.layout), "it may have a dataflow or a layout, not both")
     _require(flow in hw.flows, f"{hw.flow_key} must be one of {', '.join(hw.flows)}; got {flow}")
     assert flow is not None
+    _require(flow in flows_for(shape, hw), f"{hw.flow_key} {flow} cannot run this layer")
     _require(set(mapping.loops) <= set(_LEVELS), f"the levels are {', '.join(_LEVELS)}")
     _require(set(mapping.keep) <= {"sram", "rf"}, "only sram and rf keep tensors")
     loops = {level: mapping.temporal(level) for level in ("dram", "sram", "rf")}
@@ -85,7 +86,7 @@ def to_plan(shape: Shape, hw: Generated, mapping: Mapping) -> Plan:
         block=block,
         fold=_fold(hw, flow, block, spatial),
         filters_outer=order[:2] == ["n", "m"],
-        hold_a=holds("a"),
+        hold_a=holds("a") and not volume.depthwise,
         hold_b=holds("b"),
         split=_split(hw, mapping),
         overlap=mapping.overlap is not False,
@@ -123,6 +124,11 @@ def _block(shape: Shape, volume: Volume, mapping: Mapping, extents: dict[str, in
         whole = volume.sizes[axis]
         _require(size <= whole, f"block.{axis} is {size}, and the layer has {whole}")
         _require(whole % size == 0 or not axis.startswith("kernel"), f"block.{axis} must divide {whole}")
+    for axis, window in (("rows", volume.y), ("cols", volume.x)):
+        holds_windows = given[axis] >= window.pool and given[axis] == window.unpooled(
+            window.pooled(given[axis])
+        )
+        _require(holds_windows, f"block.{axis} must cover whole windows of the pool")
     block = Block(**given)
     for axis, size in _extents(block).items():
         split = mapping.spatial.get(axis, 1)
@@ -135,6 +141,11 @@ def _fold(hw: Generated, flow: Flow, block: Block, spatial: dict[str, int]) -> F
     if isinstance(hw, Mavec):
         _require(
             block.kernel_cols <= MAX_TAPS, f"block.kernel_cols is at most {MAX_TAPS}, the reach of the shift"
+        )
+    elif flow == "dw":
+        _require(
+            spatial["k"] == block.kernel_cols <= hw.depthwise_taps,
+            f"with dataflow dw, spatial k is block.kernel_cols, and at most {hw.depthwise_taps}",
         )
     if flow == "reserved":
         taps, columns = block.kernel_rows * block.kernel_cols, block.kernel_rows * (block.kernel_cols + 1)

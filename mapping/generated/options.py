@@ -8,12 +8,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gridfold.arch.formats import SUM_BYTES
 from gridfold.arch.generated import Generated
 from gridfold.arch.mavec import MAX_TAPS, Mavec
 from gridfold.arch.shell import Flow
 from gridfold.mapping.generated import shift
-from gridfold.mapping.generated.plan import largest_fold, packs_taps, sum_pitch
+from gridfold.mapping.generated.plan import largest_fold, packs_taps, result_bytes, shifts, sum_pitch
+from gridfold.mapping.generated.timeline import parameter_beats, slice_cycles
 from gridfold.mapping.generated.volume import Volume, Window, ceil_div, loaded_inputs
 from gridfold.mapping.space import Floats, Ints
 
@@ -63,7 +63,7 @@ class Options:
 def cases(volume: Volume, hw: Generated, flows: Sequence[Flow]) -> list[Case]:
     """A block takes whole kernel rows, or a part of one."""
     rows, cols = volume.y.kernel, volume.x.kernel
-    widest = MAX_TAPS if isinstance(hw, Mavec) else cols
+    widest = MAX_TAPS if isinstance(hw, Mavec) else hw.depthwise_taps if volume.depthwise else cols
     kernels = [(taps, cols) for taps in _divisors(rows, rows) if cols <= widest]
     kernels += [(1, taps) for taps in _divisors(cols, min(widest, cols - 1))]
     found = [Case(flow, *kernel) for flow in flows for kernel in kernels]
@@ -101,10 +101,13 @@ def _thinned(sizes: Ints, most: int) -> Ints:
 
 def pixel_options(volume: Volume, hw: Generated, case: Case) -> Columns:
     fold, most = largest_fold(hw, *case).pixels, hw.accumulator_words
-    lengths = np.array([[volume.images], [volume.y.outputs], [volume.x.outputs]])
+    windows = (Window(volume.images, volume.images), volume.y, volume.x)
     # Only in a single row do whole folds line up with the columns.
-    unit = fold if volume.y.outputs == 1 and case.flow in ("os", "is") else 1
-    rows, cols = block_sizes(volume.y.outputs, 1, most), block_sizes(volume.x.outputs, unit, most)
+    unit = fold if volume.y.outputs == volume.x.pool == 1 and case.flow in ("os", "is") else 1
+    rows, cols = (
+        window.unpooled(block_sizes(window.pooled(window.outputs), step, window.pooled(most)))
+        for window, step in ((volume.y, 1), (volume.x, unit))
+    )
     if min(len(rows), len(cols)) > 1:
         rows, cols = _thinned(rows, MOST_IMAGE_SIZES), _thinned(cols, MOST_IMAGE_SIZES)
     images = block_sizes(volume.images, 1, most // (volume.y.outputs * volume.x.outputs))[1:]
@@ -120,8 +123,9 @@ def pixel_options(volume: Volume, hw: Generated, case: Case) -> Columns:
     x = _along(volume.x, tuple(cols.tolist()), case.kernel_cols)[:, col[order]]
     (y_loaded, y_first, y_extent, y_borders, _), (x_loaded, x_first, x_extent, x_borders, x_spacing) = y, x
 
-    trips = ceil_div(lengths, block)
-    last = lengths - (trips - 1) * block
+    lengths, overlaps = np.array([[[window.outputs], [window.overlap]] for window in windows]).swapaxes(0, 1)
+    trips = ceil_div(lengths - overlaps, block - overlaps)
+    last = lengths - (trips - 1) * (block - overlaps)
     # Four kinds of block: whole or short in images or rows (never both), and whole or short in columns.
     outer = np.where(block[0] > 1, 0, 1), np.arange(len(pixels))
     kinds = list(
@@ -130,11 +134,12 @@ def pixel_options(volume: Volume, hw: Generated, case: Case) -> Columns:
         )
     )
     # The cycles of port a that a row of pixels takes, and the reads among them all that miss the padding.
-    if isinstance(hw, Mavec):
+    if shifts(hw, case.flow):
         kinds = [(down, (shift.row_taps(volume.x, case.kernel_cols, size), n)) for down, (size, n) in kinds]
         reads = [shift.real_reads(volume.x, size, case.kernel_cols) for size in cols.tolist()]
     else:
-        reads = [loaded_inputs(volume.x, 1, 1)] * len(cols)
+        reads = [shift.real_taps(volume.x, size) for size in cols.tolist()]
+    rows_read = np.array([shift.real_taps(volume.y, size) for size in rows.tolist()])[row[order]]
     sizes = np.stack([pixels // (block[outer] * block[2]) * a * b for (a, _), (b, _) in kinds])
     counts = np.stack([trips.prod(axis=0) // (trips[outer] * trips[2]) * a * b for (_, a), (_, b) in kinds])
     folds = _folds(sizes, counts, fold if case.flow in ("os", "is") else int(sizes.max()))
@@ -142,17 +147,19 @@ def pixel_options(volume: Volume, hw: Generated, case: Case) -> Columns:
         "block": block,
         "size": pixels,
         "last": last.prod(axis=0),
+        "last_results": last[0] * volume.y.pooled(last[1]) * volume.x.pooled(last[2]),
+        "computed": (lengths + (trips - 1) * overlaps).prod(axis=0),
         "slots": (sizes * counts).sum(axis=0),
         "first_slots": sizes[0],
         "last_slots": sizes[-1],
-        "reads": volume.images * loaded_inputs(volume.y, 1, 1) * np.array(reads)[col[order]],
+        "reads": volume.images * rows_read * np.array(reads)[col[order]],
         "loaded": volume.images * y_loaded * x_loaded,
         "first_loaded": block[0] * y_first * x_first,
         "local": block[0] * y_extent * x_extent,
         "border_steps": y_borders * x_borders,
         "spaced": x_spacing > 1,
         "unpacked": ~packs_taps(volume, case.kernel_cols, volume.channels, x_spacing)
-        & (not isinstance(hw, Mavec)),
+        & (not shifts(hw, case.flow)),
         **_trips(trips.prod(axis=0)),
         **folds,
     }
@@ -163,23 +170,27 @@ def filter_options(volume: Volume, hw: Generated, case: Case) -> Columns:
     size = block_sizes(
         length,
         1 if case.flow == "is" else fold,
-        hw.accumulator_words,
+        min(hw.accumulator_words, hw.post_filters) if volume.setting.post else hw.accumulator_words,
         whole_folds=_as_published(volume, hw, case),
     )
     trips = ceil_div(length, size)
     last = length - (trips - 1) * size
     pitch = sum_pitch(hw, case.flow, size)
     sizes, counts = np.stack([size, last]), np.stack([trips - 1, np.ones_like(trips)])
-    contiguous = pitch == length * volume.groups
-    pixel_beats = np.where(
-        contiguous, sizes * SUM_BYTES / hw.bus_bytes, ceil_div(sizes * SUM_BYTES, hw.bus_bytes)
-    )
+    post, size_bytes = volume.setting.post, sizes * result_bytes(hw, volume.setting.post)
+    contiguous = (pitch == volume.c.cols) & (not post)
+    beats = np.where(contiguous, size_bytes / hw.bus_bytes, ceil_div(size_bytes, hw.bus_bytes))
+    beats = beats * (1 + volume.setting.residual)
+    posting = ceil_div(sizes, hw.post_width) * slice_cycles(volume, hw) * post
     return {
         "size": size,
         "last": last,
         "pitch": pitch,
-        "pixel_beats": (pixel_beats * counts).sum(axis=0),
-        "last_pixel_beats": pixel_beats[1],
+        "pixel_beats": (beats * counts).sum(axis=0),
+        "pixel_posting": (posting * counts).sum(axis=0),
+        "last_pixel_storing": np.maximum(beats, posting)[1],
+        "parameter_beats": (parameter_beats(hw, sizes) * counts).sum(axis=0) * post,
+        **_pieces(volume, hw, sizes, counts),
         **_trips(trips),
         **_folds(sizes, counts, fold),
     }
@@ -206,8 +217,7 @@ def channel_options(volume: Volume, hw: Generated, case: Case) -> Columns:
         "size": size,
         "depth": size * taps,
         "last_depth": last * taps,
-        "in_pieces": size != length * volume.groups,
-        "pixel_beats": (ceil_div(sizes * element, hw.bus_bytes) * counts).sum(axis=0),
+        **_pieces(volume, hw, sizes, counts),
         **_trips(trips * kernel_trips),
     }
     packed, pace, read = np.where(size == length, case.kernel_cols, 1), np.ones_like(size), sizes
@@ -225,6 +235,14 @@ def channel_options(volume: Volume, hw: Generated, case: Case) -> Columns:
         columns[f"{name}_counts"] = np.stack([leading, *(blocks * (runs - 1)), *blocks])
         columns[f"{name}_folds"] = columns[f"{name}_counts"].sum(axis=0)
     return columns
+
+
+def _pieces(volume: Volume, hw: Generated, sizes: Ints, counts: Ints) -> Columns:
+    """Where an operand's elements lie along this axis: whether a block cuts the input's pixels apart,
+    and the beats that then carry the whole axis.
+    """
+    beats = ceil_div(sizes * hw.format.bytes, hw.bus_bytes)
+    return {"in_pieces": sizes[0] != volume.a.cols, "piece_beats": (beats * counts).sum(axis=0)}
 
 
 def _trips(trips: Ints) -> Columns:

@@ -64,8 +64,10 @@ def systolic_passes(hw: Systolic, work: Work) -> Stretch:
         span = m + n + k - 2
         reading = max(m, k, n if flow == "is" else 0)
         waits = not work.overlap and (ends_fold or flow != "os")
-        named = {"os": k - 1 + m, "ws": m, "is": n}[flow]
-        return Stretch(max(span if waits else reading, shortest), (1 << span) - 1 if work.trace else 0, named)
+        named = {"os": k - 1 + m, "is": n}.get(flow, m)
+        # Depthwise, m counts reads, and the last wave starts with the last window's first.
+        active = (1 << span - (k - 1) * (flow == "dw")) - 1 if work.trace else 0
+        return Stretch(max(span if waits else reading, shortest), active, named)
 
     return _all_passes(work, one_pass)
 
@@ -119,5 +121,8 @@ def block_passes(plan: Plan, rows: int, cols: int, filters: int, channels: int, 
         window, taps = plan.volume.x, plan.block.kernel_cols
         tap_cycles = shift.tap_cycles(schedule.flow, window, taps, plan.fold_rows)
         return mavec_passes(hw, work, taps, shift.new_taps(window, taps), tap_cycles)
+    if schedule.flow == "dw":
+        reads = shift.row_taps(plan.volume.x, plan.block.kernel_cols, cols)
+        work = work._replace(cols=reads, fold=work.fold._replace(pixels=rows * reads))
     passes = systolic_passes(hw, work)
     return passes._replace(cycles=passes.cycles + hw.os_chunk) if plan.pauses else passes

@@ -10,9 +10,10 @@ from gridfold.arch.descriptor import PIXEL_AXES, REDUCTION_AXES
 from gridfold.arch.formats import SUM_BYTES
 from gridfold.arch.generated import Generated
 from gridfold.arch.mavec import Mavec
-from gridfold.arch.shell import Flow
+from gridfold.arch.shell import LAYOUTS, Flow
 from gridfold.mapping.generated import shift
-from gridfold.mapping.generated.volume import MAX_BORDER_STEPS, Volume, ceil_div, round_up
+from gridfold.mapping.generated.volume import MAX_BORDER_STEPS, Volume, ceil_div, is_depthwise, round_up
+from gridfold.workload.shapes import Shape
 
 
 class Block(NamedTuple):
@@ -51,6 +52,32 @@ class Schedule:
     overlap: bool
 
 
+def flows_for(shape: Shape, hw: Generated) -> tuple[Flow, ...]:
+    """Those of the build that can run this layer."""
+    b = shape.setting.b
+
+    def runs(flow: Flow) -> bool:
+        if flow == "dw":
+            return is_depthwise(shape)
+        volume = Volume.of(shape)
+        return not b or (
+            b.channels == 1 or volume.channels == 1
+            if reads_filters(flow)
+            else b.filters == 1 or volume.filters == 1
+        )
+
+    return tuple(flow for flow in hw.flows if runs(flow))
+
+
+def reads_filters(flow: Flow) -> bool:
+    """Whether a read of the weights is along one filter, rather than across the filters."""
+    return flow in ("is", *LAYOUTS)
+
+
+def result_bytes(hw: Generated, post: bool) -> int:
+    return hw.format.bytes if post else SUM_BYTES
+
+
 def largest_fold(hw: Generated, flow: Flow, kernel_rows: int, kernel_cols: int) -> Fold:
     """The axis that streams through the array is bounded only by the accumulator."""
     streamed = hw.accumulator_words
@@ -63,12 +90,18 @@ def largest_fold(hw: Generated, flow: Flow, kernel_rows: int, kernel_cols: int) 
         "os": Fold(hw.rows, hw.cols, hw.os_chunk),
         "ws": Fold(streamed, hw.cols, hw.rows),
         "is": Fold(hw.cols, streamed, hw.rows),
+        "dw": Fold(streamed, hw.cols, kernel_cols * (kernel_cols <= hw.depthwise_taps)),
     }[flow]
 
 
 def sum_pitch(hw: Generated, flow: Flow, filters: Any) -> Any:
     """Accumulator words for each pixel. Input-stationary sums cross the pixels, and must not share a lane."""
     return round_up(filters - 1, hw.accumulator_lanes) + 1 if flow == "is" else filters
+
+
+def shifts(hw: Generated, flow: Flow) -> bool:
+    """Whether a window reads only the taps that the one before did not have."""
+    return isinstance(hw, Mavec) or flow == "dw"
 
 
 def packs_taps(volume: Volume, kernel_cols: int, channels: Any, spacing: Any) -> Any:
@@ -83,13 +116,13 @@ class Plan:
         self.volume, self.hw, self.schedule = volume, hw, schedule
         block = self.block = schedule.block
         whole = {"groups": 1, **block._asdict()}
-        self.trips: dict[str, int] = {
-            axis: ceil_div(size, whole[axis]) for axis, size in volume.sizes.items()
-        }
-        self.sizes: dict[str, tuple[int, int]] = {
-            axis: (whole[axis], size - (self.trips[axis] - 1) * whole[axis])
-            for axis, size in volume.sizes.items()
-        }
+        overlaps = {"rows": volume.y.overlap, "cols": volume.x.overlap}
+        self.trips: dict[str, int] = {}
+        self.sizes: dict[str, tuple[int, int]] = {}
+        for axis, size in volume.sizes.items():
+            overlap = overlaps.get(axis, 0)
+            trips = self.trips[axis] = ceil_div(size - overlap, whole[axis] - overlap)
+            self.sizes[axis] = (whole[axis], size - (trips - 1) * (whole[axis] - overlap))
         self.pixel_trips = prod(self.trips[axis] for axis in PIXEL_AXES)
         self.depth_trips = prod(self.trips[axis] for axis in REDUCTION_AXES)
 
@@ -98,11 +131,14 @@ class Plan:
         self.y_extents = [volume.y.extent(n, block.kernel_rows, self.y_spacing) for n in self.sizes["rows"]]
         self.x_extents = [volume.x.extent(n, block.kernel_cols, self.x_spacing) for n in self.sizes["cols"]]
         self.element = hw.format.bytes
-        self.local_pixel = block.channels * self.element
+        self.result_element = result_bytes(hw, volume.setting.post)
+        # The axis along which an input pixel's elements lie.
+        self.input_axis = "filters" if volume.depthwise else "channels"
+        self.local_pixel = whole[self.input_axis] * self.element
         self.local_row = self.x_extents[0] * self.local_pixel
         self.local_image = self.y_extents[0] * self.local_row
         self.taps = block.kernel_rows * block.kernel_cols
-        self.b_block_bytes = self.taps * self.local_pixel * block.filters
+        self.b_block_bytes = self.taps * block.channels * block.filters * self.element
         self.slot_bytes = {
             "a": round_up(block.images * self.local_image, hw.word_bytes),
             "b": round_up(self.b_block_bytes, hw.word_bytes),
@@ -112,7 +148,7 @@ class Plan:
         self.fold_rows: int = 1
         if isinstance(hw, Mavec):
             self.fold_rows = shift.fold_rows(schedule.flow, *block[4:], schedule.fold.depth)
-        packed = isinstance(hw, Mavec) or packs_taps(
+        packed = shifts(hw, schedule.flow) or packs_taps(
             volume, block.kernel_cols, block.channels, self.x_spacing
         )
         self.runs_across = 1 if packed else block.kernel_cols
@@ -123,15 +159,19 @@ class Plan:
     @cached_property
     def a_pitches(self) -> tuple[int, int, int]:
         """Bytes between images, rows and columns of the input in memory."""
-        volume = self.volume
-        pixel = volume.groups * volume.channels * self.element
-        return volume.y.size * volume.x.size * pixel, volume.x.size * pixel, pixel
+        a = self.volume.a
+        return a.images * self.element, a.rows * self.element, a.cols * self.element
 
     @cached_property
     def c_pitches(self) -> tuple[int, int, int]:
-        volume = self.volume
-        pixel = volume.groups * volume.filters * SUM_BYTES
-        return volume.y.outputs * volume.x.outputs * pixel, volume.x.outputs * pixel, pixel
+        c, size = self.volume.c, self.result_element
+        return c.images * size, c.rows * size, c.cols * size
+
+    @cached_property
+    def results(self) -> dict[str, tuple[int, int]]:
+        """`sizes` along the pixel axes, after the pool."""
+        pooled = {"images": int, "rows": self.volume.y.pooled, "cols": self.volume.x.pooled}
+        return {axis: (pool(self.sizes[axis][0]), pool(self.sizes[axis][1])) for axis, pool in pooled.items()}
 
     @cached_property
     def a_steps(self) -> dict[str, int]:
@@ -139,30 +179,62 @@ class Plan:
         volume, block = self.volume, self.block
         image, row, pixel = self.a_pitches
         return {
-            "groups": volume.channels * self.element,
+            "groups": volume.a.groups * self.element,
             "images": block.images * image,
-            "rows": block.rows * volume.y.stride * row,
-            "cols": block.cols * volume.x.stride * pixel,
+            "rows": (block.rows - volume.y.overlap) * volume.y.stride * row,
+            "cols": (block.cols - volume.x.overlap) * volume.x.stride * pixel,
             "kernel_rows": block.kernel_rows * volume.y.dilation * row,
             "kernel_cols": block.kernel_cols * volume.x.dilation * pixel,
-            "channels": self.local_pixel,
+            "filters": 0,
+            "channels": 0,
+            self.input_axis: self.local_pixel,
         }
+
+    @cached_property
+    def b_steps(self) -> dict[str, int]:
+        """The same for weights that have strides. Others start on a beat, block by block."""
+        b, block = self.volume.setting.b, self.block
+        steps = (
+            {
+                "groups": b.groups,
+                "filters": block.filters * b.filters,
+                "channels": block.channels * b.channels,
+            }
+            if b
+            else {}
+        )
+        return {axis: step * self.element for axis, step in steps.items()}
+
+    @property
+    def b_row_pitch(self) -> int:
+        b = self.volume.setting.b
+        return self.element * (b.filters if reads_filters(self.schedule.flow) else b.channels) if b else 0
 
     @cached_property
     def c_steps(self) -> dict[str, int]:
         steps = {
-            axis: self.sizes[axis][0] * pitch for axis, pitch in zip(PIXEL_AXES, self.c_pitches, strict=True)
+            axis: self.results[axis][0] * pitch
+            for axis, pitch in zip(PIXEL_AXES, self.c_pitches, strict=True)
         }
-        return steps | {"groups": self.volume.filters * SUM_BYTES, "filters": self.block.filters * SUM_BYTES}
+        return steps | {
+            "groups": self.volume.c.groups * self.result_element,
+            "filters": self.block.filters * self.result_element,
+        }
 
     @property
     def a_is_contiguous(self) -> bool:
         """Whether a row of an input block is one piece of memory."""
-        return self.local_pixel == self.a_pitches[2] and self.x_spacing == 1
+        return (
+            self.local_pixel == self.a_pitches[2] and self.trips[self.input_axis] == 1 and self.x_spacing == 1
+        )
 
     @property
     def c_is_contiguous(self) -> bool:
-        return self.sum_pitch == self.block.filters == self.volume.groups * self.volume.filters
+        volume = self.volume
+        return (
+            self.sum_pitch == self.block.filters == volume.filters == volume.c.cols
+            and not volume.setting.post
+        )
 
     @property
     def whole_accumulator(self) -> bool:
@@ -193,6 +265,15 @@ class Plan:
         kinds = product(*(self.blocks(axis) for axis in PIXEL_AXES))
         return [(images * rows, cols, i * j * k) for (images, i), (rows, j), (cols, k) in kinds]
 
+    @property
+    def pixels(self) -> int:
+        """Those computed: a pool's overlapping windows repeat some."""
+        return sum(rows * cols * count for rows, cols, count in self.pixel_blocks)
+
+    @property
+    def macs(self) -> int:
+        return self.volume.groups * self.pixels * self.volume.filters * self.volume.depth
+
     def slots(self, split: int) -> dict[str, int]:
         shares = {"a": split, "b": self.hw.scratchpad_bytes - split}
         return {tensor: share // self.slot_bytes[tensor] for tensor, share in shares.items()}
@@ -202,6 +283,8 @@ class Plan:
         if self.sum_words > self.hw.accumulator_words:
             room = self.hw.accumulator_words
             return f"a block has {self.sum_words:,} sums, and the accumulator holds {room:,}"
+        if self.volume.setting.post and self.block.filters > self.hw.post_filters:
+            return f"a block has {self.block.filters:,} filters, and the post-ops take {self.hw.post_filters}"
         y, x, block = self.volume.y, self.volume.x, self.block
         steps = y.border_steps(block.rows, block.kernel_rows) * x.border_steps(block.cols, block.kernel_cols)
         if steps > MAX_BORDER_STEPS:

@@ -1,10 +1,11 @@
-"""How MAVeC reads a fold's windows. Sizes may be numbers or arrays of them."""
+"""How windows shift past MAVeC's folds and depthwise columns. Sizes may be numbers or arrays of them."""
 
+from functools import lru_cache
 from math import gcd
 from typing import Any
 
 from gridfold.arch.shell import Flow
-from gridfold.mapping.generated.volume import Window, ceil_div
+from gridfold.mapping.generated.volume import Window, ceil_div, covered
 
 
 def new_taps(window: Window, taps: int) -> int:
@@ -34,16 +35,23 @@ def channels_read(channels: Any, taps: int, depth: int) -> Any:
     return channels + edges - edges // (taps // gcd(taps, depth))
 
 
+def real_taps(window: Window, block: int) -> int:
+    """The pairs of an output and a tap, along this axis, that miss the padding."""
+    return real_reads(window, block if window.overlap else window.outputs, 1)
+
+
+@lru_cache(maxsize=4096)
 def real_reads(window: Window, block: int, taps: int) -> int:
     """The reads along this axis, in blocks of `block` outputs and `taps` taps, that miss the padding."""
-    blocks, old_taps = ceil_div(window.outputs, block), taps - new_taps(window, taps)
+    kinds, old_taps = window.blocks(block), taps - new_taps(window, taps)
     if not window.padded:
-        return window.kernel // taps * (blocks * old_taps + window.outputs * (taps - old_taps))
+        return window.kernel // taps * sum(count * row_taps(window, taps, size) for _, count, size in kinds)
     total = 0
     for tap in range(window.kernel):
         start = tap * window.dilation - window.pad
-        # An older tap is read only for the first output of a block.
-        every, count = (block, blocks) if tap % taps < old_taps else (1, window.outputs)
-        first, end = (ceil_div(edge - start, every * window.stride) for edge in (0, window.size))
-        total += max(min(end, count) - max(first, 0), 0)
+        low, high = (ceil_div(edge - start, window.stride) for edge in (0, window.size))
+        for first, count, size in kinds:
+            # An older tap is read for only one output of a block.
+            outputs = 1 if tap % taps < old_taps else size
+            total += covered(first, count, block - window.overlap, outputs, low, high)
     return total

@@ -8,7 +8,6 @@ from typing import Any
 
 import numpy as np
 
-from gridfold.arch.formats import SUM_BYTES
 from gridfold.arch.generated import Generated
 from gridfold.arch.shell import Flow
 from gridfold.arch.timing import LOOKAHEAD
@@ -40,10 +39,10 @@ class BlockSpace(Space):
         self, shape: Shape, hw: Generated, objective: Objective, flows: Sequence[Flow], overlap: bool
     ) -> None:
         self.shape, self.hw, self.objective, self.overlap = shape, hw, objective, overlap
-        self.volume = volume = Volume.of(shape)
+        self.volume = volume = Volume.of(shape, depthwise="dw" in flows)
         self.cases = options.cases(volume, hw, flows)
         self.flows = np.array([case.flow for case in self.cases])
-        self.drains = np.array([drain_cycles(hw, case.flow) for case in self.cases])
+        self.drains = np.array([drain_cycles(hw, case.flow, shape.setting.post) for case in self.cases])
         self.options = [
             options.Options([columns(volume, hw, case) for case in self.cases])
             for columns in (options.pixel_options, options.filter_options, options.channel_options)
@@ -62,13 +61,13 @@ class BlockSpace(Space):
     def exact(self, point: Point, cutoff: float) -> float:
         plan = self._plan(point)
         trips = np.array([plan.pixel_trips, plan.trips["filters"], plan.depth_trips])
-        if is_redundant(trips == 1, trips > 1, *np.array(point[1:4], bool)) or plan.misfit():
+        if is_redundant(self.volume, trips == 1, trips > 1, *np.array(point[1:4], bool)) or plan.misfit():
             return inf
         counts = plan_counts(plan)
-        energy = energy_pj(self.hw, self.shape.macs, counts)
+        energy = energy_pj(self.hw, self.shape.setting.post, plan.macs, counts)
         moved = (counts["dram", "a", "reads"] + counts["dram", "b", "reads"]) * plan.element + counts[
             "dram", "c", "updates"
-        ] * SUM_BYTES
+        ] * plan.result_element
         per_cycle = self._per_cycle(energy)
         limit = (cutoff - self._value(energy, 0)) / per_cycle + 1 if per_cycle else inf
         cycles = cycles_within(plan, limit, moved / self.hw.bus_bytes)

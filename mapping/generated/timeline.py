@@ -1,20 +1,26 @@
 """The recurrence that times a layer: the sequencer, the bus, the array and the store, one step at a time.
 
-The memory moves one beat a cycle, reads first, so writes fill the gaps between reads.
+The memory moves one beat a cycle, reads first, so writes fill the gaps between reads. That is exact for raw
+sums. The post-ops' own reads are placed only roughly: parameters with their step, a residual with its writes.
 """
 
 from math import inf
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from gridfold.arch import timing
 from gridfold.arch.descriptor import DESCRIPTOR_BYTES
 from gridfold.arch.generated import Generated
+from gridfold.arch.post import PARAMETER_BYTES
 from gridfold.arch.shell import Flow
 from gridfold.mapping.generated.passes import Stretch
+from gridfold.mapping.generated.volume import Volume, ceil_div
 
 
 class Step(NamedTuple):
-    """One block. `takes` and `frees` count scratchpad slots. Only a step that closes its sums writes."""
+    """One block. `takes` and `frees` count scratchpad slots. Only a step that closes its sums writes.
+
+    Its store takes `residual_beats` and `write_beats` of the bus, and `posting` cycles of the post-ops.
+    """
 
     a_beats: int
     b_beats: int
@@ -23,7 +29,10 @@ class Step(NamedTuple):
     frees_a: bool
     frees_b: bool
     opens_sums: bool
+    parameter_beats: int
+    residual_beats: int
     write_beats: int
+    posting: int
     passes: Stretch
 
 
@@ -46,12 +55,14 @@ class State(NamedTuple):
     releases: tuple[tuple[int, bool, bool], ...] = ()
     # Steps behind a full accumulator: (when the feeder could start, step).
     blocked: tuple[tuple[int, Step], ...] = ()
-    # Blocks of sums: (when the first beat could leave, beats left).
-    stores: tuple[tuple[int, int], ...] = ()
+    # Blocks of sums: (when the first beat could leave, beats left, when the post-ops allow the last).
+    stores: tuple[tuple[int, int, int], ...] = ()
+    # The post-ops are spoken for until then.
+    posted: int = 0
 
     @property
     def unwritten(self) -> int:
-        return sum([beats for _, beats in self.stores] + [step.write_beats for _, step in self.blocked])
+        return sum([beats for _, beats, _ in self.stores] + [step.write_beats for _, step in self.blocked])
 
 
 def start_cycles(hw: Generated) -> int:
@@ -65,27 +76,38 @@ def end_cycles(hw: Generated) -> int:
     return hw.memory_latency + timing.RESPONSE_TO_INTERRUPT
 
 
-def drain_cycles(hw: Generated, flow: Flow) -> int:
+def drain_cycles(hw: Generated, flow: Flow, post: bool) -> int:
     """From naming a block's last sums to writing its first."""
-    filled = timing.WINDOW + hw.read_latency + hw.fabric_latency(flow) + 1 + hw.add_latency
-    return filled + timing.FILLED_TO_WRITE
+    filled = timing.WINDOW + timing.SCRATCHPAD_READ + hw.fabric_latency(flow) + 1 + hw.add_latency
+    return filled + timing.FILLED_TO_WRITE + post * timing.POST_TO_WRITE
+
+
+def slice_cycles(volume: Volume, hw: Generated) -> int:
+    """What the post-ops take over one slice of a result."""
+    pool = volume.setting.pool
+    pace = timing.FLOAT_POOL if pool and pool.kind == "average" and hw.format.is_float else 1
+    return 1 + (volume.pool_taps - 1) * pace
+
+
+def parameter_beats(hw: Generated, filters: Any) -> Any:
+    return ceil_div(filters * PARAMETER_BYTES, hw.bus_bytes)
 
 
 class Timeline:
-    def __init__(self, hw: Generated, flow: Flow) -> None:
+    def __init__(self, hw: Generated, flow: Flow, post: bool) -> None:
         self.to_data = timing.ISSUE_TO_READ + hw.memory_latency
-        self.drain = drain_cycles(hw, flow)
+        self.drain = drain_cycles(hw, flow, post)
 
     def advance(self, state: State, step: Step | None) -> tuple[int, int, State]:
         """Issue `step`, or with None finish all work. Returns the cycles gone, the compute cycles
         newly accounted for, and the state then.
         """
-        free_a, free_b, rooms, bus, feeder, active, releases, blocked, stores = state
+        free_a, free_b, rooms, bus, feeder, active, releases, blocked, stores, posted = state
         compute = 0
 
         def settle(until: float, stop_at_release: bool = False) -> None:
             """Start what steps can start, and give writes the bus up to `until`."""
-            nonlocal rooms, bus, feeder, active, releases, blocked, stores, compute
+            nonlocal rooms, bus, feeder, active, releases, blocked, stores, posted, compute
             while True:
                 while blocked and (rooms or not blocked[0][1].opens_sums):
                     (start, started), blocked = blocked[0], blocked[1:]
@@ -99,21 +121,25 @@ class Timeline:
                     feeder = start + passes.cycles
                     releases += ((feeder + timing.FED_TO_ISSUE, started.frees_a, started.frees_b),)
                     if started.write_beats:
-                        stores += ((start + passes.named + self.drain, started.write_beats),)
+                        ready = start + passes.named + self.drain
+                        if started.posting:
+                            ready = max(ready, posted + started.parameter_beats)
+                            posted = ready + started.posting
+                        stores += ((ready, started.write_beats + started.residual_beats, posted),)
                 if not stores or (stop_at_release and releases):
                     return
-                ready, beats = stores[0]
+                ready, beats, soonest = stores[0]
                 begin = max(bus, ready)
                 if begin + beats > until:
                     if begin < until:
-                        stores = ((0, begin + beats - int(until)), *stores[1:])
+                        stores = ((0, begin + beats - int(until), soonest), *stores[1:])
                     return
                 bus, stores = begin + beats, stores[1:]
-                rooms += (bus + timing.STORED_TO_FEED,)
+                rooms += (max(bus, soonest) + timing.STORED_TO_FEED,)
 
         if step is None:
             settle(inf)
-            return bus, compute, state
+            return max(bus, posted), compute, state
 
         now = 0
         while (
@@ -128,12 +154,13 @@ class Timeline:
             now, free_a, free_b = max(now, time), free_a + frees_a, free_b + frees_b
 
         ready = now + timing.ISSUE_TO_FEED
-        if step.a_beats or step.b_beats:
+        if reads := step.a_beats + step.b_beats + step.parameter_beats:
             # Weights are asked for a cycle after inputs.
             earliest_read = now + self.to_data + (not step.a_beats)
             settle(earliest_read)
-            bus = max(bus, earliest_read) + step.a_beats + step.b_beats
-            ready = bus + timing.LOADED_TO_FEED
+            bus = max(bus, earliest_read) + reads
+            if step.a_beats or step.b_beats:
+                ready = bus + timing.LOADED_TO_FEED
         blocked += ((ready, step),)
         now += timing.SEQUENCER_STEP
         settle(now)
@@ -150,6 +177,7 @@ class Timeline:
                 active >> max(now - feeder, 0),
                 tuple([(time - now, frees_a, frees_b) for time, frees_a, frees_b in releases]),
                 tuple([(max(time - now, 0), waiting) for time, waiting in blocked]),
-                tuple([(max(time - now, 0), beats) for time, beats in stores]),
+                tuple([(max(time - now, 0), beats, max(end - now, 0)) for time, beats, end in stores]),
+                max(posted - now, 0),
             ),
         )

@@ -1,12 +1,14 @@
 """A layer as the accelerator sees it: a convolution over channels-last tensors. A GEMM is one image row."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property, lru_cache
+from itertools import pairwise
 from math import gcd
 from typing import Any, NamedTuple
 
 from gridfold.workload.errors import InputError
-from gridfold.workload.shapes import Gemm, Shape
+from gridfold.workload.setting import ALONE, Setting, Strides
+from gridfold.workload.shapes import Conv, Gemm, Shape
 
 # Each step that meets padding in its own way is timed on its own. These limits keep that quick.
 MAX_PADDED_SPAN = 4096
@@ -35,7 +37,11 @@ class Placement(NamedTuple):
 
 @dataclass(frozen=True)
 class Window:
-    """One spatial axis: `kernel` taps slide over `size` inputs, from `pad` ahead of them, `outputs` times."""
+    """One spatial axis: `kernel` taps slide over `size` inputs, from `pad` ahead of them, `outputs` times.
+
+    A block holds whole windows of the pool, so blocks overlap as those do. Outputs in the pool's padding
+    are computed like any other, and then ignored.
+    """
 
     size: int = 1
     outputs: int = 1
@@ -43,6 +49,23 @@ class Window:
     stride: int = 1
     dilation: int = 1
     pad: int = 0
+    pool: int = 1
+    pool_stride: int = 1
+
+    def pooled(self, outputs: Any) -> Any:
+        return (outputs - self.pool) // self.pool_stride + 1
+
+    def unpooled(self, results: Any) -> Any:
+        return (results - 1) * self.pool_stride + self.pool
+
+    @property
+    def overlap(self) -> int:
+        return self.pool - self.pool_stride
+
+    def blocks(self, block: int) -> list[tuple[int, int, int]]:
+        """The whole blocks and then any short one, as (first output, count, outputs)."""
+        whole, rest = divmod(self.outputs - self.overlap, block - self.overlap)
+        return [(0, whole, block), (whole * (block - self.overlap), 1, rest + self.overlap)][: 1 + bool(rest)]
 
     def reach(self, outputs: int, taps: int) -> int:
         return (outputs - 1) * self.stride + (taps - 1) * self.dilation + 1
@@ -64,15 +87,17 @@ class Window:
         """At most how many pairs of a block and a part of the kernel differ in the padding they meet."""
         if not self.padded:
             return 1
-        at_each_border = ceil_div(self.reach(block, self.kernel), block * self.stride)
-        return min(ceil_div(self.outputs, block), 2 * at_each_border + 3) * (self.kernel // taps)
+        at_each_border = ceil_div(self.reach(block, self.kernel), (block - self.overlap) * self.stride)
+        return min(sum(count for _, count, _ in self.blocks(block)), 2 * at_each_border + 3) * (
+            self.kernel // taps
+        )
 
     def placements(self, block: int) -> list[tuple[Placement, int]]:
         """The blocks in order, as runs of (placement, count)."""
-        whole, rest = divmod(self.outputs, block)
-        step, reach = block * self.stride, self.reach(block, self.kernel)
+        (_, whole, _), *short = self.blocks(block)
+        step, reach = (block - self.overlap) * self.stride, self.reach(block, self.kernel)
         runs, index = [], 0
-        while index < whole + bool(rest):
+        while index < whole + len(short):
             start = index * step - self.pad
             if start <= -reach:
                 alike = (-reach - start) // step + 1
@@ -82,7 +107,7 @@ class Window:
                 alike = (self.size - reach - start) // step + 1 if start >= 0 else 1
             count = max(min(alike, whole - index), 1)
             before, room = max(min(start, 0), -reach), max(min(self.size - start, reach), 0)
-            runs.append((Placement(block if index < whole else rest, before, room), count))
+            runs.append((Placement(block if index < whole else short[0][2], before, room), count))
             index += count
         return runs
 
@@ -95,33 +120,78 @@ class Window:
         return skipped, max(min(extent, place.room - shift) - skipped, 0)
 
 
+def covered(first: int, count: int, step: int, length: int, low: int, high: int) -> int:
+    """How much of `count` spans of `length`, `step` apart from `first` on, lies from `low` up to `high`."""
+
+    def past_zero(start: int) -> int:
+        """The sum of the positive ones among the `count` positions from `start`."""
+        skipped = min(max(ceil_div(-start, step), 0), count)
+        return (count - skipped) * (2 * start + (skipped + count - 1) * step) // 2
+
+    def below(start: int) -> int:
+        return past_zero(start - low) - past_zero(start - high)
+
+    return below(first + length) - below(first)
+
+
 @lru_cache(maxsize=4096)
 def loaded_inputs(window: Window, block: int, taps: int) -> int:
     """The inputs along this axis that all its blocks load, halos counted each time."""
-    spacing, step = window.spacing(block, taps), block * window.stride
-    whole, rest = divmod(window.outputs, block)
-    kinds = [(0, whole, block), (whole * step, 1, rest)][: 1 + bool(rest)]
+    spacing, step = window.spacing(block, taps), (block - window.overlap) * window.stride
+    kinds = window.blocks(block)
     if not window.padded:
         return window.kernel // taps * sum(n * window.extent(size, taps, spacing) for _, n, size in kinds)
-
-    def past_zero(first: int, count: int) -> int:
-        """The sum of the positive ones among `count` positions, `step` apart."""
-        skipped = min(max(ceil_div(-first, step), 0), count)
-        return (count - skipped) * (2 * first + (skipped + count - 1) * step) // 2
-
-    def image_below(first: int, count: int) -> int:
-        return past_zero(first, count) - past_zero(first - window.size, count)
-
     return sum(
-        image_below(start + offset + window.reach(size, taps), count) - image_below(start + offset, count)
+        covered(start + first * window.stride, count, step, window.reach(size, taps), 0, window.size)
         for start in range(-window.pad, window.kernel * window.dilation - window.pad, taps * window.dilation)
-        for offset, count, size in kinds
+        for first, count, size in kinds
     )
+
+
+def is_depthwise(shape: Shape) -> bool:
+    """Whether each filter has one channel of its own, and neighbouring ones lie side by side."""
+    setting = shape.setting
+    side_by_side = all(each is None or each.groups == 1 for each in (setting.a, setting.c))
+    return (
+        isinstance(shape, Conv) and shape.c == shape.k == shape.groups > 1 and side_by_side and not setting.b
+    )
+
+
+def _dense(groups: int, width: int, rows: int, cols: int) -> Strides:
+    pixel = groups * width
+    return Strides(groups=width, images=rows * cols * pixel, rows=cols * pixel, cols=pixel)
+
+
+def _as_one_row(strides: Strides, shape: Conv) -> Strides | None:
+    """The strides of all pixels taken as one row, if they are evenly spaced."""
+    axes = [
+        (n, step)
+        for n, step in ((shape.w, strides.cols), (shape.h, strides.rows), (shape.n, strides.images))
+        if n > 1
+    ]
+    if any(n * step != outer for (n, step), (_, outer) in pairwise(axes)):
+        return None
+    return replace(strides, images=0, rows=0, cols=axes[0][1] if axes else strides.cols)
+
+
+def _window(shape: Conv, axis: int) -> Window:
+    size, outputs, taps = ((shape.h, shape.p, shape.r), (shape.w, shape.q, shape.s))[axis]
+    window = Window(size, outputs, taps, shape.stride[axis], shape.dilation[axis], shape.pad[axis])
+    if pool := shape.setting.pool:
+        window = replace(window, pool=pool.kernel[axis], pool_stride=pool.stride[axis])
+        pad = window.pad + pool.pad[axis] * window.stride
+        window = replace(window, outputs=window.unpooled(pool.outputs[axis]), pad=pad)
+    if window.padded and (span := window.reach(1, window.kernel)) > MAX_PADDED_SPAN:
+        raise InputError(f"with padding, a dilated kernel may span {MAX_PADDED_SPAN:,}; got {span:,}")
+    return window
 
 
 @dataclass(frozen=True)
 class Volume:
-    """`channels` and `filters` are per group."""
+    """`channels` and `filters` are per group, and `a` and `c` are the strides of the input and the output.
+
+    A `depthwise` volume has one group, whose filters each read a channel of their own.
+    """
 
     groups: int
     images: int
@@ -129,23 +199,33 @@ class Volume:
     x: Window
     channels: int
     filters: int
+    a: Strides
+    c: Strides
+    setting: Setting = ALONE
+    depthwise: bool = False
+    # The rows and columns of sums that are not the pool's padding.
+    sums: tuple[int, int] = (1, 1)
 
     @classmethod
-    def of(cls, shape: Shape) -> "Volume":
+    def of(cls, shape: Shape, *, depthwise: bool = False) -> "Volume":
+        setting = shape.setting
         if isinstance(shape, Gemm):
-            return cls(1, 1, Window(), Window(shape.m, shape.m), shape.k, shape.n)
-        images = shape.n
-        y = Window(shape.h, shape.p, shape.r, shape.stride[0], shape.dilation[0], shape.pad[0])
-        x = Window(shape.w, shape.q, shape.s, shape.stride[1], shape.dilation[1], shape.pad[1])
-        if (shape.r, shape.s, *shape.stride) == (1, 1, 1, 1) and not any(shape.pad):
-            pixels = images * shape.h * shape.w
-            images, y, x = 1, Window(), Window(pixels, pixels)
-        for window in (y, x):
-            if window.padded and (span := window.reach(1, window.kernel)) > MAX_PADDED_SPAN:
-                raise InputError(f"with padding, a dilated kernel may span {MAX_PADDED_SPAN:,}; got {span:,}")
+            shape = Conv(c=shape.k, h=1, w=shape.m, k=shape.n, r=1, s=1, setting=setting)
+        groups, images, sums = shape.groups, shape.n, (shape.p, shape.q)
+        channels, filters, y, x = shape.c // groups, shape.k // groups, _window(shape, 0), _window(shape, 1)
         if (y.padded or x.padded) and (taps := shape.r * shape.s) > MAX_PADDED_TAPS:
             raise InputError(f"with padding, a kernel may have {MAX_PADDED_TAPS:,} taps; got {taps:,}")
-        return cls(shape.groups, images, y, x, shape.c // shape.groups, shape.k // shape.groups)
+        a = setting.a or _dense(groups, channels, shape.h, shape.w)
+        c = setting.c or _dense(groups, filters, *shape.result_size[2:])
+        is_pointwise = (
+            (shape.r, shape.s, *shape.stride) == (1, 1, 1, 1) and not any(shape.pad) and not setting.pool
+        )
+        if is_pointwise and (a_row := _as_one_row(a, shape)) and (c_row := _as_one_row(c, shape)):
+            pixels = images * shape.h * shape.w
+            images, y, x, a, c, sums = 1, Window(), Window(pixels, pixels), a_row, c_row, (1, pixels)
+        if depthwise:
+            groups, filters = 1, groups
+        return cls(groups, images, y, x, channels, filters, a, c, setting, depthwise, sums)
 
     @cached_property
     def sizes(self) -> dict[str, int]:
@@ -162,8 +242,17 @@ class Volume:
         }
 
     @property
-    def pixels(self) -> int:
-        return self.images * self.y.outputs * self.x.outputs
+    def result_pixels(self) -> int:
+        return self.images * self.y.pooled(self.y.outputs) * self.x.pooled(self.x.outputs)
+
+    @property
+    def pool_taps(self) -> int:
+        return self.y.pool * self.x.pool
+
+    @property
+    def inputs(self) -> int:
+        """The channels of a group's input."""
+        return self.filters if self.depthwise else self.channels
 
     @property
     def depth(self) -> int:

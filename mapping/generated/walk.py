@@ -7,11 +7,21 @@ from operator import add, sub
 from typing import NamedTuple
 
 from gridfold.arch.descriptor import AXES, DESCRIPTOR_BYTES, PIXEL_AXES, REDUCTION_AXES
-from gridfold.arch.formats import SUM_BYTES
 from gridfold.mapping.generated.passes import block_passes
-from gridfold.mapping.generated.plan import Plan
-from gridfold.mapping.generated.timeline import State, Step, Timeline, end_cycles, start_cycles
+from gridfold.mapping.generated.plan import Plan, reads_filters
+from gridfold.mapping.generated.timeline import (
+    State,
+    Step,
+    Timeline,
+    end_cycles,
+    parameter_beats,
+    slice_cycles,
+    start_cycles,
+)
 from gridfold.mapping.generated.volume import Placement, ceil_div
+
+# Where the blocks of a, b and c start within a beat.
+_Offsets = tuple[int, ...]
 
 
 class Totals(NamedTuple):
@@ -66,7 +76,7 @@ class _Walk:
         self.runs = {axis: _runs(plan, axis) for axis in AXES}
         self.order = [axis for axis in ("groups", *classes, *REDUCTION_AXES) if plan.trips[axis] > 1]
         self.only_trips = {axis: self.runs[axis][0][0] for axis in AXES if axis not in self.order}
-        self.timeline = Timeline(plan.hw, plan.schedule.flow)
+        self.timeline = Timeline(plan.hw, plan.schedule.flow, plan.volume.setting.post)
         self.steps: dict[tuple, Step] = {}
         self.known: dict[tuple, tuple[list[int], State]] = {}
         # The fields of `Totals`, the feeder's cycles and the steps, over all that are issued so far.
@@ -89,26 +99,38 @@ class _Walk:
         plan, volume = self.plan, self.plan.volume
         slots, (_, row, pixel) = plan.slots(plan.schedule.split), plan.a_pitches
         empty = State(slots["a"], slots["b"], rooms=(0,) if plan.whole_accumulator else (0, 0))
-        state = self.nest((), -(volume.y.pad * row + volume.x.pad * pixel) % self.bus, 0, empty)
+        starts = (
+            volume.a.offset * plan.element - volume.y.pad * row - volume.x.pad * pixel,
+            volume.setting.b.offset * plan.element if volume.setting.b else 0,
+            volume.c.offset * plan.result_element,
+        )
+        state = self.nest((), tuple(start % self.bus for start in starts), empty)
         last_cycles, last_compute, _ = self.timeline.advance(state, None)
         cycles, compute, reads, writes, *_ = self.sums
         return Totals(
             cycles + last_cycles, compute + last_compute, reads + DESCRIPTOR_BYTES // self.bus, writes
         )
 
-    def nest(self, trips: tuple[_Trip, ...], a_offset: int, c_offset: int, state: State) -> State:
-        """Run the loops inside `trips`. Offsets are addresses within a beat."""
-        place = (trips, a_offset, c_offset)
+    def nest(self, trips: tuple[_Trip, ...], offsets: _Offsets, state: State) -> State:
+        """Run the loops inside `trips`."""
+        place = (trips, offsets)
         if len(trips) == len(self.order):
             if not (step := self.steps.get(place)):
                 by_axis = self.only_trips | dict(zip(self.order, trips, strict=True))
-                step = self.steps[place] = _step(self.plan, by_axis, a_offset, c_offset, self.trace)
+                step = self.steps[place] = _step(self.plan, by_axis, offsets, self.trace)
             cycles, compute, state = self.timeline.advance(state, step)
-            added = [cycles, compute, step.a_beats + step.b_beats, step.write_beats, step.passes.cycles, 1]
+            added = [
+                cycles,
+                compute,
+                step.a_beats + step.b_beats + step.parameter_beats + step.residual_beats,
+                step.write_beats,
+                step.passes.cycles,
+                1,
+            ]
         elif known := self.known.get((place, state)):
             added, state = known
         else:
-            before, after = self.sums, self.loop(trips, a_offset, c_offset, state)
+            before, after = self.sums, self.loop(trips, offsets, state)
             self.known[place, state] = (list(map(sub, self.sums, before)), after)
             return after
         cycles, _, reads, writes, fed, _ = self.sums = list(map(add, self.sums, added))
@@ -118,21 +140,27 @@ class _Walk:
             raise _PastLimit
         return state
 
-    def loop(self, trips: tuple[_Trip, ...], a_offset: int, c_offset: int, state: State) -> State:
+    def loop(self, trips: tuple[_Trip, ...], offsets: _Offsets, state: State) -> State:
         axis, bus = self.order[len(trips)], self.bus
-        a_step, c_step = self.plan.a_steps.get(axis, 0), self.plan.c_steps.get(axis, 0)
+        moves = [
+            steps.get(axis, 0) % bus for steps in (self.plan.a_steps, self.plan.b_steps, self.plan.c_steps)
+        ]
         for trip, left in self.runs[axis]:
             inner, seen = (*trips, trip), {}
             while left:
                 # Free slots are left out: a ring that fills or empties evenly repeats too.
-                key = (a_offset, c_offset, state[2:])
+                key = (offsets, state[2:])
                 then, seen[key] = seen.get(key), (left, self.sums, state)
                 if then and (skipped := self.skip(*then, left, state)):
                     left, state = skipped
                     seen.clear()
                     continue
-                state = self.nest(inner, a_offset, c_offset, state)
-                left, a_offset, c_offset = left - 1, (a_offset + a_step) % bus, (c_offset + c_step) % bus
+                state = self.nest(inner, offsets, state)
+                left -= 1
+                if any(moves):
+                    offsets = tuple(
+                        [(offset + move) % bus for offset, move in zip(offsets, moves, strict=True)]
+                    )
         return state
 
     def skip(
@@ -171,7 +199,7 @@ def _runs(plan: Plan, axis: str) -> list[tuple[_Trip, int]]:
     return runs
 
 
-def _step(plan: Plan, trips: dict[str, _Trip], a_offset: int, c_offset: int, trace: bool) -> Step:
+def _step(plan: Plan, trips: dict[str, _Trip], offsets: _Offsets, trace: bool) -> Step:
     volume, schedule, block, bus = plan.volume, plan.schedule, plan.block, plan.hw.bus_bytes
     _, images, rows, cols, filters, _, _, channels = (plan.sizes[axis][trips[axis].last] for axis in AXES)
     over_pixels, reduction = [trips[axis] for axis in PIXEL_AXES], [trips[axis] for axis in REDUCTION_AXES]
@@ -179,12 +207,16 @@ def _step(plan: Plan, trips: dict[str, _Trip], a_offset: int, c_offset: int, tra
     takes_b = not schedule.hold_b or all(trip.first for trip in over_pixels)
     closes_sums = all(trip.last for trip in reduction)
 
-    def block_beats(offset: int, piece: int, contiguous: bool, *loops: tuple[int, int]) -> int:
+    a_offset, b_offset, c_offset = offsets
+
+    def block_beats(
+        offset: int, piece: int, contiguous: bool, *loops: tuple[int, int], bus: int = bus
+    ) -> int:
         if contiguous:
             piece, loops = piece * loops[-1][0], loops[:-1]
         return beats(bus, offset % bus, piece, *[(count, pitch % bus) for count, pitch in loops if count > 1])
 
-    a_beats = write_beats = 0
+    a_beats = b_beats = parameters = write_beats = posting = 0
     if takes_a:
         y_place, x_place = trips["rows"].place, trips["cols"].place
         assert y_place and x_place
@@ -194,19 +226,40 @@ def _step(plan: Plan, trips: dict[str, _Trip], a_offset: int, c_offset: int, tra
         loops = (images, image), (height, row * plan.y_spacing), (width, pixel * plan.x_spacing)
         if height and width:
             a_beats = block_beats(
-                a_offset + top * row + left * pixel, channels * plan.element, plan.a_is_contiguous, *loops
+                a_offset + top * row + left * pixel,
+                (filters if volume.depthwise else channels) * plan.element,
+                plan.a_is_contiguous,
+                *loops,
             )
+    if takes_b and volume.setting.b:
+        count, length = (filters, channels) if reads_filters(schedule.flow) else (channels, filters)
+        b_beats = block_beats(b_offset, length * plan.element, False, (count, plan.b_row_pitch))
+    elif takes_b:
+        b_beats = ceil_div(plan.taps * channels * filters * plan.element, bus)
     if closes_sums:
-        loops = zip((images, rows, cols), plan.c_pitches, strict=True)
-        write_beats = block_beats(c_offset, filters * SUM_BYTES, plan.c_is_contiguous, *loops)
+        results = [plan.results[axis][trips[axis].last] for axis in PIXEL_AXES]
+        output = (
+            c_offset,
+            filters * plan.result_element,
+            plan.c_is_contiguous,
+            *zip(results, plan.c_pitches, strict=True),
+        )
+        write_beats = block_beats(*output)
+        if volume.setting.post:
+            slices = block_beats(*output, bus=plan.hw.post_width * plan.element)
+            parameters = parameter_beats(plan.hw, filters)
+            posting = slices * slice_cycles(volume, plan.hw)
     return Step(
         a_beats=a_beats,
-        b_beats=ceil_div(plan.taps * channels * filters * plan.element, bus) if takes_b else 0,
+        b_beats=b_beats,
         takes_a=takes_a,
         takes_b=takes_b,
         frees_a=not schedule.hold_a or trips["filters"].last,
         frees_b=not schedule.hold_b or all(trip.last for trip in over_pixels),
         opens_sums=all(trip.first for trip in reduction),
+        parameter_beats=parameters,
+        residual_beats=write_beats * volume.setting.residual,
         write_beats=write_beats,
+        posting=posting,
         passes=block_passes(plan, images * rows, cols, filters, channels, trace),
     )

@@ -6,7 +6,7 @@ from amaranth import Module, Mux, Signal
 from amaranth.lib import data
 
 from gridfold.arch.mavec import MAX_TAPS, Mavec
-from gridfold.arch.timing import WINDOW
+from gridfold.arch.timing import SCRATCHPAD_READ, WINDOW
 from gridfold.rtl.accumulator import target_layout
 from gridfold.rtl.feeder import Feeder
 from gridfold.rtl.layer import LayerRegisters
@@ -103,5 +103,5 @@ class MavecFeeder(Feeder):
                 target.fills.eq(now.fills & last_pixel),
             ]
         for port, value, name in ((self.cue, cue, "cue"), (self.target, target, "target")):
-            m.d.comb += port.eq(delay(m, value, WINDOW + hw.read_latency, name, reset=True))
+            m.d.comb += port.eq(delay(m, value, WINDOW + SCRATCHPAD_READ, name, reset=True))
         return m

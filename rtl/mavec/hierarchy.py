@@ -135,7 +135,7 @@ class Grid(Shared):
                     links["programs"] = Cat(_for_rows(program, top, side) for program in programs[cols])
                     links["multicasts"] = Cat(multicasts[cols])
                 else:
-                    part, name = SiteO(self.hw), f"site_o_{top}_{first}"
+                    part, name = SiteO(self.hw, self.library), f"site_o_{top}_{first}"
                     links["multicast"] = multicasts[first]
                 parts.append(self.library.place(m, name, part, **links))
                 across[rows], down[cols] = (

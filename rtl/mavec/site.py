@@ -11,7 +11,7 @@ from gridfold.arch.mavec import MESSAGE_BITS, MULTICAST_BITS, Mavec
 from gridfold.arch.messages import FIELD_BITS, HOP_BITS, TO_THE_EDGE, Opcode, destination
 from gridfold.rtl.arithmetic import Arithmetic
 from gridfold.rtl.parts import any_of, delay, wire
-from gridfold.rtl.shared import Shared
+from gridfold.rtl.shared import Library, Shared
 
 MESSAGE = data.StructLayout(FIELD_BITS)
 HEADER = data.StructLayout({name: bits for name, bits in FIELD_BITS.items() if name != "value"})
@@ -51,8 +51,8 @@ class SiteO(Shared):
     took_weight: Signal
     fault: Signal
 
-    def __init__(self, hw: Mavec) -> None:
-        self.hw = hw
+    def __init__(self, hw: Mavec, library: Library) -> None:
+        self.hw, self.library = hw, library
         inputs = {"is_float": 1, "west": MESSAGE_BITS, "north": MESSAGE_BITS, "multicast": MULTICAST_BITS}
         outputs = dict.fromkeys(("east", "south"), MESSAGE_BITS)
         outputs |= dict.fromkeys(("multiplied", "gated", "took_weight", "fault"), 1)
@@ -92,7 +92,10 @@ class SiteO(Shared):
         is_programmed = Mux(committing.any(), next_route.opcode, route.opcode) != Opcode.NONE
         starts = wire(m, (by_multicast | by_hop) & is_programmed, "starts")
         product, gated = arithmetic.multiply(
-            starts, Mux(by_hop, message.value, multicast.value), Mux(committing.any(), next_value, value)
+            self.library,
+            starts,
+            Mux(by_hop, message.value, multicast.value),
+            Mux(committing.any(), next_value, value),
         )
         m.d.sync += [commits.eq(committing), products.eq(Cat(starts, products)), self.took_weight.eq(0)]
         m.d.comb += [self.multiplied.eq(products[0]), self.gated.eq(gated)]

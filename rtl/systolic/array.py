@@ -6,6 +6,7 @@ from amaranth import Cat, Const, Module, Mux, Signal, Value
 from amaranth.lib import data, wiring
 from amaranth.lib.wiring import In, Out
 
+from gridfold.arch.shell import DATAFLOWS
 from gridfold.arch.systolic import Systolic
 from gridfold.arch.timing import SUM_LAG
 from gridfold.rtl.accumulator import target_layout
@@ -67,6 +68,7 @@ class SystolicArray(wiring.Component):
     | os       | a, transposed | b             |
     | ws       | a             | b, stays      |
     | is       | b             | a, transposed, stays |
+    | dw       | a, to the columns | b, stays  |
 
     Latency to `sums`: `Systolic.fabric_latency`. `target_out` leads its sums by `timing.SUM_LAG`.
     """
@@ -96,9 +98,7 @@ class SystolicArray(wiring.Component):
     def elaborate(self, platform: object) -> Module:
         m = Module()
         hw = self.hw
-        is_os, is_ws, is_is = (
-            register(m, self.layer.runs(flow), f"is_{flow}") for flow in ("os", "ws", "is")
-        )
+        is_os, is_ws, is_is, is_dw = (register(m, self.layer.runs(flow), f"is_{flow}") for flow in DATAFLOWS)
         waves = [self.cue]
         for age in range(max(hw.rows, hw.cols)):
             waves.append(register(m, waves[-1], f"wave_{age + 1}", reset=True))
@@ -113,12 +113,14 @@ class SystolicArray(wiring.Component):
             return part.o
 
         has_os, has_is = "os" in hw.flows, "is" in hw.flows
-        left = edge("rows", hw.rows, hw.os_chunk if has_os else 0, is_os, Mux(is_is, self.b, self.a))
+        # The left edge's skew is also the one that depthwise columns need.
+        skewed = max(hw.rows, hw.cols) if "dw" in hw.flows else hw.rows
+        left = edge("rows", skewed, hw.os_chunk if has_os else 0, is_os, Mux(is_is, self.b, self.a))
         top = edge("cols", hw.cols, hw.rows if has_is else 0, is_is, Mux(is_is, self.a, self.b))
         row_waves = waves[1 : hw.rows + 1]
         valid = wire(m, Cat(wave.rows > row for row, wave in enumerate(row_waves)), "valid")
         passing: dict[str, Any] = {
-            "a": left,
+            "a": left[: hw.operand_bits * hw.rows],
             "valid": valid,
             "first": valid & Cat(wave.first for wave in row_waves),
             "last": valid & Cat(wave.last for wave in row_waves),
@@ -133,7 +135,9 @@ class SystolicArray(wiring.Component):
                 f"column{col}",
                 column,
                 output_stationary=is_os,
+                depthwise=is_dw,
                 is_float=is_float,
+                a_own=left.word_select(col, hw.operand_bits) if col < skewed else 0,
                 b_in=lanes(top, hw.operand_bits)[col],
                 b_valid_in=waves[col + 1].cols > col,
                 **{f"{name}_in": value for name, value in passing.items()},
@@ -158,7 +162,7 @@ class SystolicArray(wiring.Component):
         self.probes.count(m, "gated_macs", total(gated))
         self.probes.count(m, "compute_cycles", Cat(active).any())
         # Every MAC reads the stationary register. A sum's first MAC does not, but its drain does.
-        users = {"rf_a_reads": is_is, "rf_b_reads": is_ws, "rf_c_reads": is_os, "rf_c_updates": is_os}
+        users = {"rf_a_reads": is_is, "rf_b_reads": is_ws | is_dw, "rf_c_reads": is_os, "rf_c_updates": is_os}
         for counter, in_use in users.items():
             self.probes.count(m, counter, Mux(in_use, macs, 0))
         return m

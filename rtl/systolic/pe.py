@@ -27,8 +27,8 @@ class ProcessingElement(Shared):
     sum: Signal
     gated: Signal
 
-    def __init__(self, hw: Systolic) -> None:
-        self.hw = hw
+    def __init__(self, hw: Systolic, library: Library) -> None:
+        self.hw, self.library = hw, library
         operand = hw.operand_bits
         inputs = {"is_float": 1, "valid": 1, "a": operand, "b_in": operand, "take_b": 1, "sum_in": 32}
         outputs = {"b": Out(operand), "sum": Out(32), "gated": Out(1)}
@@ -38,7 +38,7 @@ class ProcessingElement(Shared):
         m = Module()
         arithmetic = Arithmetic(m, self.hw, self.is_float)
         b = wire(m, Mux(self.take_b, self.b_in, self.b), "b_now")
-        product, gated = arithmetic.multiply(self.valid, self.a, b)
+        product, gated = arithmetic.multiply(self.library, self.valid, self.a, b)
         m.d.comb += [self.b.eq(register(m, b, "b_kept")), self.gated.eq(gated)]
         m.d.comb += self.sum.eq(arithmetic.add(self.sum_in, product, "adder"))
         return m
@@ -50,6 +50,7 @@ class Column(Shared):
     Output-stationary: `b` moves down a PE a cycle, `first` restarts a PE's sum, and `last` puts it
     on the column's output. Otherwise sums move down, and a PE takes `b` straight from the top as
     `first` passes it. Either way the next fold can follow at once, with no shadow register.
+    Depthwise: the top rows all take `a_own`, so the column is a FIR filter along an image row.
     """
 
     module_name = "gridfold_column"
@@ -57,6 +58,8 @@ class Column(Shared):
 
     is_float: Signal
     output_stationary: Signal
+    depthwise: Signal
+    a_own: Signal
     a_in: Signal
     valid_in: Signal
     first_in: Signal
@@ -74,8 +77,13 @@ class Column(Shared):
     def __init__(self, hw: Systolic, library: Library) -> None:
         self.hw, self.library = hw, library
         rows, operand = hw.rows, hw.operand_bits
-        ports = {name: In(1) for name in ("is_float", "output_stationary", "b_valid_in")}
-        ports |= {"b_in": In(operand), "a_in": In(operand * rows), "a": Out(operand * rows)}
+        ports = {name: In(1) for name in ("is_float", "output_stationary", "depthwise", "b_valid_in")}
+        ports |= {
+            "b_in": In(operand),
+            "a_own": In(operand),
+            "a_in": In(operand * rows),
+            "a": Out(operand * rows),
+        }
         ports |= {f"{flag}_in": In(rows) for flag in self.FLAGS} | {flag: Out(rows) for flag in self.FLAGS}
         super().__init__(ports | {"sum": Out(32), "active": Out(1), "gated": Out(range(rows + 1))})
 
@@ -92,7 +100,7 @@ class Column(Shared):
         working = wire(m, self.valid_in & Cat(self.b_valid_in, b_valid), "working", hw.rows)
         m.d.sync += self.active.eq(working.any())
 
-        element = ProcessingElement(hw)
+        element = ProcessingElement(hw, self.library)
         b_above: Value = self.b_in
         sums = [Signal(32, name=f"sum{row}") for row in range(hw.rows)]
         gated = []
@@ -104,7 +112,7 @@ class Column(Shared):
                 element,
                 is_float=self.is_float,
                 valid=working[row],
-                a=a,
+                a=Mux(self.depthwise, self.a_own, a) if "dw" in hw.flows and row < hw.depthwise_taps else a,
                 b_in=Mux(is_os, b_above, self.b_in),
                 take_b=is_os | self.first_in[row],
                 sum_in=Mux(is_os, Mux(restart[row], 0, sums[row]), sum_above),

@@ -1,0 +1,138 @@
+"""Stands between the engines and the AXI master port, and keeps the bus's rules whatever they do."""
+
+from typing import Any
+
+from amaranth import Cat, Module, Mux, Signal, Value
+from amaranth.lib import wiring
+from amaranth.lib.wiring import In, Out
+
+from gridfold.arch.generated import Generated
+from gridfold.arch.registers import PAGE_BITS
+from gridfold.arch.timing import BEATS_AHEAD, BURST_BEATS
+from gridfold.rtl.axi import INCR_BURST, NORMAL_MEMORY, Bus
+from gridfold.rtl.parts import Queue, credits, fires, register, wire
+from gridfold.rtl.probes import Probes
+
+# The most write bursts that may await their response.
+MOST_WRITES = 2048
+
+
+class Guard(wiring.Component):
+    """Moves each burst into the window, and drops one that lies outside it. Latency: 1 to an address.
+
+    The loader reads with ID 0, and the post-ops, which go first, with ID 1.
+    With `halt` it takes nothing more from the engines, and `detached` tells when they may be reset. It then
+    ends the bursts that it has begun, writing no byte. `quiet` means that the bus owes and is owed nothing.
+    """
+
+    base: Signal
+    last_page: Signal
+    halt: Signal
+    detached: Signal
+    quiet: Signal
+    read_error: Signal
+    write_error: Signal
+    outside: Signal
+
+    def __init__(self, hw: Generated, axi: Any, bus: Bus, probes: Probes) -> None:
+        self.hw, self.axi, self.bus, self.probes = hw, axi, bus, probes
+        outputs = {name: Out(1) for name in ("detached", "quiet", "read_error", "write_error", "outside")}
+        super().__init__(
+            {"base": In(32 - PAGE_BITS), "last_page": In(32 - PAGE_BITS), "halt": In(1), **outputs}
+        )
+
+    def elaborate(self, platform: object) -> Module:
+        m = Module()
+        axi, bus = self.axi, self.bus
+        readers = (bus.reader, bus.side_reader)
+        is_side = bus.side_reader.requests.valid
+        request: Any = Signal(bus.reader.requests.payload.shape())
+        m.d.comb += request.eq(Mux(is_side, *(each.requests.payload for each in readers[::-1])))
+        takes_read, reads, read_strays = self._address(
+            m, "ar", is_side | bus.reader.requests.valid, request, is_side
+        )
+        m.d.comb += [
+            bus.side_reader.requests.ready.eq(takes_read),
+            bus.reader.requests.ready.eq(takes_read & ~is_side),
+        ]
+        # Every reader has room for what it asked for.
+        m.d.comb += axi.rready.eq(1)
+        word = register(m, axi.rdata, "word")
+        for number, reader in enumerate(readers):
+            m.d.sync += reader.valid.eq(axi.rvalid & (axi.rid == number))
+            m.d.comb += reader.data.eq(word)
+        ends_read = register(m, axi.rvalid & axi.rlast, "ends_read", reset=True)
+        unread = credits(m, "unread", 4 * self.hw.reads_in_flight, give=reads, take=ends_read)
+
+        m.submodules.lengths = lengths = Queue(range(BURST_BEATS), 2 * BEATS_AHEAD)
+        has_room = Signal()
+        writes = bus.write_requests
+        takes_write, begins, write_strays = self._address(m, "aw", writes.valid & has_room, writes.payload, 0)
+        unanswered = credits(m, "unanswered", 2 * MOST_WRITES - 1, give=begins, take=axi.bvalid)
+        m.d.comb += [
+            has_room.eq(lengths.i.ready & ~unanswered[-1]),
+            writes.ready.eq(takes_write & has_room),
+            lengths.i.valid.eq(begins),
+            lengths.i.payload.eq(writes.payload.more_beats),
+            axi.bready.eq(1),
+            self.quiet.eq((unread == 0) & (unanswered == 0)),
+        ]
+        self._write_data(m, lengths.o)
+
+        m.d.sync += [
+            self.read_error.eq(axi.rvalid & axi.rresp[1]),
+            self.write_error.eq(axi.bvalid & axi.bresp[1]),
+            self.outside.eq(read_strays | write_strays),
+        ]
+        self.probes.count(m, "read_beats", axi.rvalid)
+        self.probes.count(m, "write_beats", axi.wvalid & axi.wready)
+        for cause, waits in {
+            "read_address": axi.arvalid & ~axi.arready,
+            "read_data": (unread != 0) & ~axi.rvalid,
+            "write_address": axi.awvalid & ~axi.awready,
+            "write_data": axi.wvalid & ~axi.wready,
+            "write_response": unanswered != 0,
+        }.items():
+            self.probes.wait(m, cause, waits)
+        return m
+
+    def _address(
+        self, m: Module, channel: str, valid: Value, request: Any, number: Any
+    ) -> tuple[Value, Value, Value]:
+        """Whether a request would be taken, whether one goes on to the bus, and whether one is dropped."""
+        port = {name: getattr(self.axi, channel + name) for name in ("valid", "ready", "addr", "len", "id")}
+        free = wire(m, ~port["valid"] | port["ready"], f"{channel}_free")
+        # After a dropped burst, no other may go: it would be given the dropped one's data.
+        takes = wire(m, free & ~self.halt & ~self.outside, f"{channel}_takes")
+        page = request.address[PAGE_BITS:]
+        strays = wire(m, valid & takes & (page > self.last_page), f"{channel}_strays")
+        goes = wire(m, valid & takes & ~strays, f"{channel}_goes")
+        with m.If(free):
+            m.d.sync += port["valid"].eq(goes)
+        with m.If(valid & takes):
+            m.d.sync += port["addr"].eq(Cat(request.address[:PAGE_BITS], page + self.base))
+            m.d.sync += [port["len"].eq(request.more_beats), port["id"].eq(number)]
+        fixed = {"size": self.hw.bus_bytes.bit_length() - 1, "burst": INCR_BURST, "cache": NORMAL_MEMORY}
+        m.d.comb += [getattr(self.axi, channel + name).eq(value) for name, value in fixed.items()]
+        return takes, goes, strays
+
+    def _write_data(self, m: Module, lengths: Any) -> None:
+        """Data goes only for a burst that is in the window, and never waits for that burst's AWREADY."""
+        axi, writes = self.axi, self.bus.writes
+        beat = Signal(range(BURST_BEATS))
+        # A beat on offer must stand until it is taken, be it the store's or an empty one.
+        stands = axi.wvalid & ~axi.wready
+        with m.If(~stands):
+            m.d.sync += self.detached.eq(self.halt)
+        m.d.comb += [
+            axi.wvalid.eq(lengths.valid & (writes.valid | self.detached)),
+            axi.wlast.eq(axi.wvalid & (beat == lengths.payload)),
+            writes.ready.eq(lengths.valid & axi.wready),
+            lengths.ready.eq(axi.wlast & axi.wready),
+        ]
+        with m.If(fires(lengths)):
+            m.d.sync += beat.eq(0)
+        with m.Elif(axi.wvalid & axi.wready):
+            m.d.sync += beat.eq(beat + 1)
+        with m.If(writes.valid & ~self.detached):
+            m.d.comb += [axi.wdata.eq(writes.payload.data), axi.wstrb.eq(writes.payload.strobes)]

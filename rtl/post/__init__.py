@@ -1,0 +1,1 @@
+"""The post-ops, between the accumulator and the store."""
