@@ -83,6 +83,10 @@ def test_latent_attention_and_shared_experts_have_the_published_size(read):
     assert by_name(workload)["context"] == (Gemm(1024, 128, 1024), 27 * 16)
 
 
+def test_gemma_has_its_own_default_head(read):
+    assert by_name(read(LLAMA | {"model_type": "gemma3_text"}))["score"][0].k == 256
+
+
 def test_an_encoder_takes_all_its_positions_and_has_no_head(read):
     config = SMALL | {"model_type": "roberta", "max_position_embeddings": 66, "vocab_size": 50}
     layers = by_name(read(config, batch=2))
@@ -142,6 +146,7 @@ def test_assumptions_are_stated(read, keys, noted):
         (TEXT.replace("2048", '2048, "hidden_size": 4'), "hidden_size is given twice"),
         (LLAMA | {"hidden_size": True}, "hidden_size must be a positive whole number"),
         (LLAMA | {"intermediate_size": [1, 2]}, "intermediate_size must be"),
+        (LLAMA | EXPERTS | {"num_hidden_layers": 10**25}, "must be at most"),
         (LLAMA | {"num_key_value_heads": 5}, "do not divide"),
         (LLAMA | EXPERTS | {"num_experts_per_tok": 9}, "more than the 8 experts"),
         (LLAMA | {"num_mel_bins": 80}, "a speech model"),

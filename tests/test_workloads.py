@@ -98,6 +98,11 @@ def test_gemm_rows(read, text):
     assert shapes(read(text)) == [Gemm(2, 3, 4)]
 
 
+def test_a_header_that_is_not_followed_is_noted(read):
+    (note,) = read("Layer,M,K,NN\nfc,2,3,4").notes
+    assert note.startswith("column 3 ('K') as N, column 4 ('NN') as K: read by position")
+
+
 def test_optional_columns_are_used_or_noted(read):
     workload = read(f"{HEADER},Batch Size,Sparsity,Padding\nDP1,9,12,3,1,4,6,2,5,2:4,1")
     assert shapes(workload) == [Conv(n=5, c=4, h=9, w=12, k=24, r=3, s=1, stride=(2, 2), groups=4)]

@@ -7,6 +7,7 @@ from typing import Any
 
 from gridfold.workload.errors import InputError
 from gridfold.workload.files import read_text, whole_number
+from gridfold.workload.shapes import MAX_EXTENT
 from gridfold.workload.spelling import closest
 
 OTHER_NAMES = {
@@ -67,7 +68,9 @@ class Config:
             raise InputError(f"the file lacks {key}" + (f" (is {typo} meant for it?)" if typo else ""))
         if default is not None and (value is None or (default == 0 and value == 0)):
             return default
-        return whole_number(key, str(value))
+        if (size := whole_number(key, str(value))) > MAX_EXTENT:
+            raise InputError(f"{key} must be at most {MAX_EXTENT:,}; got {size}")
+        return size
 
     def unused(self) -> list[str]:
         """The keys that were never asked for and may change the work. One that is mistyped is refused."""

@@ -19,6 +19,8 @@ PLAIN = re.compile(r"gpt2|gptj|gpt_neo|gpt_bigcode|opt$|bloom|falcon$|phi$|starc
 ENCODERS = re.compile(r"(?!.*generation).*(bert|electra|mpnet|ernie$)")
 # Their feed-forward network is four times as wide unless the file says otherwise.
 FOURFOLD = re.compile(r"gpt2|gptj|gpt_neo$|gpt_bigcode|bloom|falcon$")
+# A file leaves out what equals its family's default, and this one is not hidden_size ÷ heads.
+GEMMA_HEAD_DIM = 256
 REFUSED = {
     "num_mel_bins": "a speech model",
     "conv_kernel": "a model with convolutions in its blocks",
@@ -42,7 +44,8 @@ def _workload(name: str, config: Config, seq: int | None, phase: Phase | None, b
     has_both = config.flag("is_encoder_decoder") or "decoder_layers" in config.keys
     stack, notes = _stack(config, "encoder" if has_both else "")
     is_vision = "patch_size" in config.keys and config.get("vocab_size") is None
-    is_encoder = is_vision or (ENCODERS.match(config.text("model_type")) and not config.flag("is_decoder"))
+    sees_ahead = ENCODERS.match(config.text("model_type")) or "maskedlm" in config.text("architectures")
+    is_encoder = is_vision or (sees_ahead and not config.flag("is_decoder"))
     if is_encoder and phase not in (None, "prefill"):
         raise InputError(f"an encoder has no {phase} phase")
     if is_vision:
@@ -89,7 +92,7 @@ def _stack(config: Config, side: str) -> tuple[Stack, list[str]]:
         kv_heads = 1
     if heads % kv_heads:
         raise InputError(f"{kv_heads} key-value heads do not divide the {heads} attention heads")
-    latent, head_dim = _latent(config), config.size("head_dim", 0)
+    latent, head_dim = _latent(config), config.size("head_dim", GEMMA_HEAD_DIM * family.startswith("gemma"))
     if latent:
         head_dim = config.size("qk_nope_head_dim") + latent.rope_dim
     elif not head_dim and hidden % heads:

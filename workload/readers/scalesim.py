@@ -39,7 +39,7 @@ def read_scalesim(path: Path) -> Workload:
         if _is_title(row):
             notes["skipped as a title or comment"].append(f"line {line}")
             continue
-        columns = columns or _columns(header, row)
+        columns = columns or _columns(header, row, notes)
         name = _cell(row, columns.name) or f"line {line}"
         if layers and _label(name) in ("total", "grandtotal"):
             notes["skipped as a row of totals"].append(f"line {line}")
@@ -85,7 +85,7 @@ def _split_header(rows: list[tuple[int, Row]]) -> tuple[Row, list[tuple[int, Row
     return header, rows[start:]
 
 
-def _columns(header: Row, first: Row) -> Columns:
+def _columns(header: Row, first: Row, notes: Notes) -> Columns:
     """By name if the header names every size. Published headers are often wrong, so else by position."""
     labels = [_label(cell) for cell in header]
     batch = next(
@@ -99,6 +99,11 @@ def _columns(header: Row, first: Row) -> Columns:
             return Columns((named or others)[0], sizes, header)
     is_conv = len(header) > len(CONV_COLUMNS) or _is_number(_cell(first, len(GEMM_COLUMNS) + 1))
     form = CONV_COLUMNS if is_conv else GEMM_COLUMNS
+    for index, (column, heading) in enumerate(zip(form, header[1:], strict=False), 2):
+        if _label(heading) != _label(column):
+            notes["read by position, since the header does not name every size"].append(
+                f"column {index} ({heading!r}) as {column}"
+            )
     return Columns(0, {column: 1 + index for index, column in enumerate(form)} | batch, header)
 
 
