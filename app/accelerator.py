@@ -1,37 +1,36 @@
 """Runs workloads on the simulated Verilog, and checks every layer."""
 
 import logging
-import time
-from collections.abc import Callable, Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
-from typing import Any, Self, Unpack
+from typing import TYPE_CHECKING, Any, Self, Unpack
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from gridfold import checks
 from gridfold.arch.generated import Generated
-from gridfold.arch.hardware import generated
+from gridfold.arch.hardware import generated, hardware_notes
 from gridfold.arch.mavec import Mavec
-from gridfold.golden.ordered import ordered_sums
-from gridfold.golden.reference import reference
 from gridfold.hardware import HardwareSource, Overrides, resolve_folder, resolve_hardware
-from gridfold.mapping.generated.notation import to_plan
-from gridfold.mapping.generated.order import summation_order
+from gridfold.layer_runs import Bench, output_name, require_runnable, run_layers
+from gridfold.models import Model, Source, select
 from gridfold.paths import require_writable
-from gridfold.planning import MappingOptions, naming, solve
+from gridfold.planning import MappingOptions, solve
 from gridfold.progress import Progress, no_progress
-from gridfold.result import LayerResult, Measurement, Result
+from gridfold.result import Result
+from gridfold.runtime.device import MAX_MEMORY_BYTES, Device
 from gridfold.runtime.driver import Driver
-from gridfold.runtime.lowering import memory_bytes
 from gridfold.tb.simulator import Simulator
-from gridfold.tensors import as_array, operands, own_format
+from gridfold.tensors import as_array, own_format, require_room, save_tensors
 from gridfold.workload.errors import CheckError, InputError
 from gridfold.workload.llm import Phase
-from gridfold.workload.load import WorkloadSource
-from gridfold.workload.shapes import Conv, Gemm, Layer, Shape
+from gridfold.workload.shapes import Conv, Gemm, Shape
 from gridfold.workload.spec import conv_value
+
+if TYPE_CHECKING:
+    from gridfold.model_runs import ModelRun
 
 log = logging.getLogger(__name__)
 
@@ -48,6 +47,8 @@ class Accelerator:
 
     `rtl` is a folder that `gridfold gen` wrote, perhaps edited since. `waves` is an FST file to record, and
     `trace_messages` a text file for MAVeC's messages. Both are complete after `close`.
+    `record` keeps signals for a report page.
+    With a `device`, such as a board that holds `hw` and has `memory_bytes`, there is no simulator.
     """
 
     def __init__(
@@ -59,6 +60,8 @@ class Accelerator:
         waves: str | Path | None = None,
         trace_messages: str | Path | None = None,
         record: bool = False,
+        device: Device | None = None,
+        memory_bytes: int = MAX_MEMORY_BYTES,
     ) -> None:
         if rtl is None:
             self.hw, self._verilog = generated(resolve_hardware(hw, overrides)), None
@@ -77,8 +80,15 @@ class Accelerator:
             if not isinstance(self.hw, Mavec):
                 raise InputError(f"only MAVeC has messages to trace; the hardware is {self.hw.name}")
             require_writable(self._messages)
+        self._notes, self._device, self._memory_bytes = hardware_notes(hw), device, memory_bytes
+        # If the user has named no hardware, each model gets the default in its own format.
+        self._for_models = (None, overrides) if hw is None and rtl is None and not device else (self.hw, None)
         self._record = record
         self._live: Simulator | None = None
+        self._simulated = self.hw.structure
+        # The last model, and what was asked for when it was compiled.
+        self._model: ModelRun | None = None
+        self._request: object = None
 
     def __enter__(self) -> Self:
         return self
@@ -87,6 +97,7 @@ class Accelerator:
         self.close()
 
     def close(self) -> None:
+        self._unload()
         if self._live:
             simulator, self._live = self._live, None
             simulator.close()
@@ -119,7 +130,7 @@ class Accelerator:
 
     def run(
         self,
-        workload: WorkloadSource,
+        workload: Source,
         inputs: Mapping[str, ArrayLike] | None = None,
         *,
         seed: int = 0,
@@ -127,47 +138,71 @@ class Accelerator:
         batch: int | None = None,
         seq: int | None = None,
         phase: Phase | None = None,
+        dims: Mapping[str, int] | None = None,
+        output: str | Path | None = None,
         progress: Progress = no_progress,
         **options: Unpack[MappingOptions],
     ) -> Result:
         """Maps, simulates and checks each layer. This is `gridfold run`.
 
         Operands that `inputs` leaves out are random. Without `dtype`, operands in a format that the build
-        holds choose that format. Failed checks are in the result's `faults`;
-        a hang or a bus error raises `CheckError`.
+        holds choose that format. `output` is a file for the results. Failed checks are in the result's
+        `faults`; a hang or a bus error raises `CheckError`.
         """
         if seed < 0:
             raise InputError(f"the seed must not be negative; got {seed}")
-        options["dtype"] = options.get("dtype") or own_format(self.hw, inputs or {})
-        plan = solve(
-            workload, self.hw, layers=layers, batch=batch, seq=seq, phase=phase, progress=progress, **options
+        chosen = select(workload, layers=layers, batch=batch, seq=seq, phase=phase, dims=dims)
+        given, file = inputs or {}, None if output is None else Path(output)
+        bench = Bench(self._driver, lambda: self._live and self._live.recording(), self._memory_bytes)
+        if file:
+            require_room(file, 1 if isinstance(chosen, Model) else len(chosen.layers))
+        if isinstance(chosen, Model):
+            model = self._prepared(chosen, given, seed, progress, options)
+            bench.require_memory(model.image.size)
+            if file:
+                require_room(file, model.tensor_outputs())
+            _warn_if_long(model.plan)
+            result = model.run(model.compiled.input_values(given, seed), bench, progress)
+        else:
+            options["dtype"] = options.get("dtype") or own_format(self.hw, given)
+            plan = solve(chosen, self.hw, progress=progress, **options)
+            require_runnable(plan, given, bench)
+            _warn_if_long(plan)
+            self._unload()
+            result = run_layers(plan, given, seed, bench, progress)
+        if file:
+            save_tensors(file, result.outputs)
+        return replace(result, seed=seed, notes=(*self._notes, *result.notes))
+
+    def _prepared(
+        self,
+        model: Model,
+        given: Mapping[str, ArrayLike],
+        seed: int,
+        progress: Progress,
+        options: MappingOptions,
+    ) -> "ModelRun":
+        """The last model again, if it serves."""
+        from gridfold.compiling import compile_model
+        from gridfold.model_runs import ModelRun
+
+        # A mapping's or a certificate's file is read or written each time.
+        is_repeatable = options.get("mapping") is None and not options.get("certificate")
+        request = (model.identity(seed), sorted(given), options) if is_repeatable else object()
+        if self._model and self._request == request and self._model.serves(given, seed):
+            return self._model
+        self._model = None
+        compiled = compile_model(model, *self._for_models, dtype=options.get("dtype"), given=given, seed=seed)
+        compiled.input_values(given, seed)  # A bad one is refused before the search.
+        self._model, self._request = (
+            ModelRun(compiled, solve(compiled, progress=progress, **options)),
+            request,
         )
-        hw = generated(plan.hw)
-        for row in plan.layers:
-            with naming(row.layer):
-                memory_bytes(row.layer.shape, hw, row.solution.mapping)
-        if inputs and len(plan.layers) > 1:
-            raise InputError(f"inputs are for one layer, but {len(plan.layers)} are selected")
-        all_cycles = sum(row.cycles for row in plan.layers)
-        if all_cycles * hw.pes * (FLOAT_PE_COST if hw.has_floats else 1) > LONG_RUN_PE_CYCLES:
-            log.warning(
-                f"Simulating {all_cycles:,} cycles may take hours; `gridfold map` needs no simulation"
-            )
+        return self._model
 
-        rows: list[LayerResult] = []
-        outputs: dict[str, NDArray[Any]] = {}
-        cycles_done = 0
-        for row in plan.layers:
-
-            def report(cycles: int, row: LayerResult = row, before: int = cycles_done) -> None:
-                progress(f"Simulating {row.layer.name}", before + min(cycles, row.cycles), all_cycles)
-
-            with naming(row.layer):
-                output, measurement = self._run_layer(hw, row, inputs or {}, seed, report)
-            rows.append(replace(row, measurement=measurement))
-            outputs[_output_key(row.layer, len(plan.layers) > 1, outputs)] = output
-            cycles_done += row.cycles
-        return replace(plan, layers=tuple(rows), seed=seed, outputs=outputs)
+    def _unload(self) -> None:
+        if self._model:
+            self._model.unload()
 
     def _output_of(
         self, shape: Shape, inputs: Mapping[str, ArrayLike], options: MappingOptions
@@ -175,65 +210,25 @@ class Accelerator:
         result = self.run(shape, inputs, **options)
         if result.faults:
             raise CheckError("\n".join(result.faults))
-        return result.outputs[_output_name(shape)]
+        return result.outputs[output_name(shape)]
 
-    def _run_layer(
-        self,
-        hw: Generated,
-        row: LayerResult,
-        inputs: Mapping[str, ArrayLike],
-        seed: int,
-        report: Callable[[int], None],
-    ) -> tuple[NDArray[Any], Measurement]:
-        shape, predicted = row.layer.shape, row.solution.cost
-        name, (a, b) = _output_name(shape), operands(row.layer, inputs, seed, hw.format)
-        if hw.format.is_float:
-            expected = ordered_sums(shape, a, b, summation_order(to_plan(shape, hw, row.solution.mapping)))
-        else:
-            expected = reference(shape, a, b)
-            checks.require_int32(name, expected)
+    @contextmanager
+    def _driver(self, hw: Generated) -> Iterator[Driver]:
+        if hw.structure != self._simulated:
+            self.close()
+        if not (device := self._device or self._live):
+            device = self._live = Simulator(
+                hw, sources=self._verilog, waves=self._waves, messages=self._messages, record=self._record
+            )
+            self._simulated = hw.structure
         try:
-            driver = Driver(self._simulator(), hw)
-            report(0)
-            start = time.perf_counter()
-            output, cost = driver.run(
-                shape, row.solution.mapping, a, b, expected_cycles=predicted.cycles, progress=report
-            )
+            yield Driver(device, hw)
         except BaseException:
-            self.close()  # The hardware may be anywhere in the layer, so the next call starts afresh.
+            self.close()  # The hardware may be anywhere in a layer, so the next call starts afresh.
             raise
-        sim_s, fault = time.perf_counter() - start, checks.output_fault(name, output, expected)
-        if hw.format.is_float:
-            fault = fault or checks.rounding_fault(name, shape, a, b, output)
-        return output, Measurement(
-            cost,
-            sim_s=sim_s,
-            output_fault=fault,
-            counter_fault=checks.counter_fault(cost.counts, predicted.counts),
-            recording=self._simulator().recording(),
-        )
-
-    def _simulator(self) -> Simulator:
-        if not self._live:
-            self._live = Simulator(
-                self.hw,
-                sources=self._verilog,
-                waves=self._waves,
-                messages=self._messages,
-                record=self._record,
-            )
-        return self._live
 
 
-def _output_name(shape: Shape) -> str:
-    return list(shape.tensors)[-1]
-
-
-def _output_key(layer: Layer, is_network: bool, taken: Mapping[str, object]) -> str:
-    """The tensor's name. In a network the layer's name comes first, numbered if it repeats."""
-    tensor = _output_name(layer.shape)
-    key, repeat = f"{layer.name}.{tensor}" if is_network else tensor, 1
-    while key in taken:
-        repeat += 1
-        key = f"{layer.name}#{repeat}.{tensor}"
-    return key
+def _warn_if_long(plan: Result) -> None:
+    hw, cycles = generated(plan.hw), sum(row.cycles for row in plan.layers)
+    if cycles * hw.pes * (FLOAT_PE_COST if hw.has_floats else 1) > LONG_RUN_PE_CYCLES:
+        log.warning(f"Simulating {cycles:,} cycles may take hours; `gridfold map` needs no simulation")

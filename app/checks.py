@@ -24,10 +24,11 @@ def require_int32(name: str, expected: NDArray[np.int64]) -> None:
 
 def output_fault(name: str, got: NDArray[Any], expected: NDArray[Any]) -> str | None:
     """Floats must match bit for bit, except that any NaN equals any NaN."""
-    if got.dtype.kind == "f":
-        wrong = (got.view(np.uint32) != expected.view(np.uint32)) & ~(np.isnan(got) & np.isnan(expected))
-    else:
+    if got.dtype.kind in "iu":
         wrong = got != expected
+    else:
+        bits = f"u{got.itemsize}"
+        wrong = (got.view(bits) != expected.view(bits)) & ~(np.isnan(got) & np.isnan(expected))
     return _first_wrong(name, got, wrong, lambda index: f"expected {expected[index]!s}")
 
 

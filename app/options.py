@@ -10,8 +10,9 @@ from gridfold.arch.modelled import PRESETS
 from gridfold.arch.shell import DATAFLOWS, LAYOUTS
 from gridfold.hardware import DEFAULT_HARDWARE
 from gridfold.mapping.cost import DEFAULT_TIME_LIMIT, OBJECTIVES
+from gridfold.models import Model, select
 from gridfold.workload.llm import DECODERS, DEFAULT_SEQ, PHASES
-from gridfold.workload.load import NETWORKS, load_workload
+from gridfold.workload.models.load import BUILT_IN, SUFFIXES
 from gridfold.workload.shapes import Workload
 
 if TYPE_CHECKING:
@@ -19,29 +20,45 @@ if TYPE_CHECKING:
 
 
 def add_workload(parser: argparse.ArgumentParser, nargs: Any = None) -> None:
-    parser.add_argument(
+    add = parser.add_argument
+    add(
         "workload",
         nargs=nargs,
-        help="gemm:MxNxK, conv:c=64,h=56,w=56,k=64,r=3,s=3,pad=1, a SCALE-Sim topology (.csv), "
-        f"or one of {', '.join([*NETWORKS, *DECODERS])}",
+        help=f"gemm:MxNxK, conv:c=64,h=56,w=56,k=64,r=3,s=3,pad=1, a model ({', '.join(SUFFIXES)}), "
+        "a SCALE-Sim topology (.csv), a Timeloop problem (.yaml), a Hugging Face config.json or its folder, "
+        f"or one of {', '.join([*BUILT_IN, *DECODERS])}",
     )
-    parser.add_argument("--layers", metavar="GLOB", help="only the layers whose names match")
-    parser.add_argument("--batch", type=int, metavar="N", help="set a convolution's n; multiply a GEMM's M")
-    parser.add_argument(
-        "--seq", type=int, metavar="N", help=f"a language model's tokens (default: {DEFAULT_SEQ})"
+    add("--layers", metavar="GLOB", help="only the layers whose names match")
+    add(
+        "--batch", type=int, metavar="N", help="set a model's batch or a convolution's n; multiply a GEMM's M"
     )
-    parser.add_argument("--phase", choices=PHASES, help="a language model's phase (default: prefill)")
+    add(
+        "--seq",
+        type=int,
+        metavar="N",
+        help=f"a transformer's tokens (default: {DEFAULT_SEQ}, or all its positions if fewer)",
+    )
+    add("--phase", choices=PHASES, help="a language model's phase (default: prefill)")
+    add(
+        "--dim",
+        type=_dimension,
+        action="append",
+        default=[],
+        metavar="NAME=N",
+        help="bind a symbolic size of a model; may be repeated",
+    )
 
 
-def workload(args: argparse.Namespace) -> Workload:
-    return load_workload(args.workload, layers=args.layers, batch=args.batch, seq=args.seq, phase=args.phase)
+def workload(args: argparse.Namespace) -> Model | Workload:
+    sizes = {"batch": args.batch, "seq": args.seq, "dims": dict(args.dim)}
+    return select(args.workload, layers=args.layers, phase=args.phase, **sizes)
 
 
 def add_hardware(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--hw",
-        help=f"systolic-RxC (default: {DEFAULT_HARDWARE}), mavec-RxC, a TOML file, "
-        f"or model-only: {', '.join(PRESETS)}",
+        help=f"systolic-RxC (default: {DEFAULT_HARDWARE}, in a model's format), mavec-RxC, a TOML file, "
+        f"a SCALE-Sim .cfg, or model-only: {', '.join(PRESETS)}",
     )
     parser.add_argument(
         "--set",
@@ -98,6 +115,13 @@ def pair(text: str, form: str) -> tuple[str, str]:
     if not key or not value:
         raise argparse.ArgumentTypeError(f"expected {form}; got {text!r}")
     return key.strip(), value
+
+
+def _dimension(text: str) -> tuple[str, int]:
+    name, _, size = text.rpartition("=")
+    if not name or not size.strip().isdecimal():
+        raise argparse.ArgumentTypeError(f"expected NAME=N; got {text!r}")
+    return name.strip(), int(size)
 
 
 def override(text: str) -> tuple[str, Any]:

@@ -16,8 +16,8 @@ MappingSource = str | Path | dict[str, Any] | Mapping | Result
 
 class _SavedLayer(msgspec.Struct):
     name: str
-    shape: dict[str, Any]
-    mapping: Mapping
+    shape: dict[str, Any] | None = None
+    mapping: Mapping | None = None  # The host's nodes have none.
 
 
 class _SavedResult(msgspec.Struct):
@@ -41,7 +41,7 @@ def mappings_for(layers: tuple[Layer, ...], source: MappingSource) -> list[Mappi
 
 def _find(layer: Layer, saved: list[_SavedLayer]) -> Mapping:
     shape = layer.shape.to_json()
-    fitting = [entry for entry in saved if entry.shape == shape]
+    fitting = [(entry.name, entry.mapping) for entry in saved if entry.mapping and entry.shape == shape]
     if not fitting:
         raise InputError(f"mapping: the saved result has no layer of the shape {layer.shape}")
-    return next((entry for entry in fitting if entry.name == layer.name), fitting[0]).mapping
+    return next((mapping for name, mapping in fitting if name == layer.name), fitting[0][1])

@@ -1,9 +1,10 @@
 """Exact integer results, by way of float64 BLAS: numpy's integer `@` is far slower.
 
-A product of two int8 values is at most 2**14, so a sum of up to 2**39 of them is exact in float64.
+A byte less its zero point is within ±255, so a sum of up to 2**37 products is exact in float64.
 """
 
 from itertools import product
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -14,12 +15,12 @@ from gridfold.workload.shapes import Conv, Gemm, Shape
 BLOCK = 2048
 
 
-def reference(shape: Shape, a: NDArray[np.int8], b: NDArray[np.int8]) -> NDArray[np.int64]:
+def reference(shape: Shape, a: NDArray[Any], b: NDArray[Any]) -> NDArray[np.int64]:
     """The true sums, however large. All three tensors are laid out as `shape.tensors` says."""
     return _gemm(shape, a, b) if isinstance(shape, Gemm) else _conv(shape, a, b)
 
 
-def _gemm(shape: Gemm, a: NDArray[np.int8], b: NDArray[np.int8]) -> NDArray[np.int64]:
+def _gemm(shape: Gemm, a: NDArray[Any], b: NDArray[Any]) -> NDArray[np.int64]:
     c = np.zeros((shape.m, shape.n), np.int64)
     blocks = [[slice(i, i + BLOCK) for i in range(0, size, BLOCK)] for size in (shape.m, shape.n, shape.k)]
     for m, n, k in product(*blocks):
@@ -27,7 +28,7 @@ def _gemm(shape: Gemm, a: NDArray[np.int8], b: NDArray[np.int8]) -> NDArray[np.i
     return c
 
 
-def _conv(shape: Conv, x: NDArray[np.int8], w: NDArray[np.int8]) -> NDArray[np.int64]:
+def _conv(shape: Conv, x: NDArray[Any], w: NDArray[Any]) -> NDArray[np.int64]:
     groups, channels, filters = shape.groups, shape.c // shape.groups, shape.k // shape.groups
     y = np.zeros((shape.n, shape.k, shape.p, shape.q))
     for (r, p, rows), (s, q, columns) in product(_taps(shape, 0), _taps(shape, 1)):

@@ -116,7 +116,7 @@ def test_a_saved_result_or_a_bare_mapping_is_run_as_it_is(cli, network, tmp_path
 
 def test_an_edited_multiplier_fails_the_run(cli, rtl):
     assert cli("run", "gemm:5x6x7", "--rtl", rtl, "--set", "dram_pj=1").status == 0
-    source = rtl / "gridfold_pe.v"
+    source = rtl / "gridfold_multiplier_9.v"
     edited, changes = re.subn(r" \* (?=\S+;)", " + ", source.read_text())
     assert changes
     source.write_text(edited)

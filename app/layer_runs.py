@@ -1,0 +1,115 @@
+"""Runs independent layers, each on operands of its own, and checks them."""
+
+import time
+from collections.abc import Callable, Mapping
+from contextlib import AbstractContextManager
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+from numpy.typing import ArrayLike, NDArray
+
+from gridfold import checks
+from gridfold.arch.generated import Generated
+from gridfold.arch.hardware import generated
+from gridfold.golden.ordered import ordered_sums
+from gridfold.golden.reference import reference
+from gridfold.mapping.generated.notation import to_plan
+from gridfold.mapping.generated.order import summation_order
+from gridfold.planning import naming
+from gridfold.progress import Progress
+from gridfold.result import LayerResult, Measurement, Result
+from gridfold.runtime.driver import Driver
+from gridfold.runtime.lowering import memory_bytes
+from gridfold.tb.recording import Recording
+from gridfold.tensors import operands
+from gridfold.workload.errors import InputError
+from gridfold.workload.shapes import Layer, Shape
+
+
+class Bench(NamedTuple):
+    """Where jobs run. `driver` starts a simulator if need be, and `recording` is of the latest job."""
+
+    driver: Callable[[Generated], AbstractContextManager[Driver]]
+    recording: Callable[[], Recording | None]
+    memory_bytes: int
+
+    def require_memory(self, size: int) -> None:
+        if size > self.memory_bytes:
+            raise InputError(
+                f"the tensors take {size:,} bytes, and a run's limit is {self.memory_bytes:,}; "
+                "`gridfold map` takes more"
+            )
+
+
+def require_runnable(plan: Result, inputs: Mapping[str, ArrayLike], bench: Bench) -> None:
+    for row in plan.layers:
+        with naming(row.layer):
+            bench.require_memory(memory_bytes(row.layer.shape, generated(plan.hw), row.solution.mapping))
+    if inputs and len(plan.layers) > 1:
+        raise InputError(f"inputs are for one layer, but {len(plan.layers)} are selected")
+
+
+def run_layers(
+    plan: Result, inputs: Mapping[str, ArrayLike], seed: int, bench: Bench, progress: Progress
+) -> Result:
+    rows: list[LayerResult] = []
+    outputs: dict[str, NDArray[Any]] = {}
+    cycles_done, all_cycles = 0, sum(row.cycles for row in plan.layers)
+    for row in plan.layers:
+
+        def report(cycles: int, row: LayerResult = row, before: int = cycles_done) -> None:
+            progress(f"Simulating {row.layer.name}", before + min(cycles, row.cycles), all_cycles)
+
+        with naming(row.layer):
+            output, measurement = _run_layer(generated(plan.hw), row, inputs, seed, bench, report)
+        rows.append(replace(row, measurement=measurement))
+        outputs[_output_key(row.layer, len(plan.layers) > 1, outputs)] = output
+        cycles_done += row.cycles
+    return replace(plan, layers=tuple(rows), outputs=outputs)
+
+
+def output_name(shape: Shape) -> str:
+    return list(shape.tensors)[-1]
+
+
+def _run_layer(
+    hw: Generated,
+    row: LayerResult,
+    inputs: Mapping[str, ArrayLike],
+    seed: int,
+    bench: Bench,
+    report: Callable[[int], None],
+) -> tuple[NDArray[Any], Measurement]:
+    shape, predicted = row.layer.shape, row.solution.cost
+    name, (a, b) = output_name(shape), operands(row.layer, inputs, seed, hw.format)
+    if hw.format.is_float:
+        expected = ordered_sums(shape, a, b, summation_order(to_plan(shape, hw, row.solution.mapping)))
+    else:
+        expected = reference(shape, a, b)
+        checks.require_int32(name, expected)
+    with bench.driver(hw) as driver:
+        report(0)
+        start = time.perf_counter()
+        output, cost = driver.run(
+            shape, row.solution.mapping, a, b, expected_cycles=predicted.cycles, progress=report
+        )
+    sim_s, fault = time.perf_counter() - start, checks.output_fault(name, output, expected)
+    if hw.format.is_float:
+        fault = fault or checks.rounding_fault(name, shape, a, b, output)
+    return output, Measurement(
+        cost,
+        sim_s=sim_s,
+        output_fault=fault,
+        counter_fault=checks.counter_fault(cost.counts, predicted.counts),
+        recording=bench.recording(),
+    )
+
+
+def _output_key(layer: Layer, is_network: bool, taken: Mapping[str, object]) -> str:
+    """The tensor's name. In a network the layer's name comes first, numbered if it repeats."""
+    tensor = output_name(layer.shape)
+    key, repeat = f"{layer.name}.{tensor}" if is_network else tensor, 1
+    while key in taken:
+        repeat += 1
+        key = f"{layer.name}#{repeat}.{tensor}"
+    return key
