@@ -1,4 +1,4 @@
-"""A bounded recording of one job: what each engine did throughout, and the fabric's first cycles."""
+"""A bounded recording of one layer: what each engine did throughout, and the fabric's first cycles."""
 
 import gzip
 from dataclasses import dataclass
@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from gridfold.arch.generated import Generated
 
-# The job is cut into at most this many equal spans, a power of two long.
+# The layer is cut into at most this many equal spans, a power of two long.
 BINS = 512
 # The counters summed in each span, in the order of recorder.cpp.
 TRACKS = ("read_beats", "write_beats", "macs", "stall_control", "stall_load", "stall_store", "stall_drain")
@@ -27,6 +27,7 @@ FLAGS = {
 }
 # Below the PEs is a row for the systolic columns. Each word has a bit for each PE.
 COLUMN_WORDS = ("first", "last")
+_HEADER = ("cycles", "bin_cycles", "window_start")
 
 
 def defines(hw: Generated) -> dict[str, int]:
@@ -36,7 +37,7 @@ def defines(hw: Generated) -> dict[str, int]:
 
 @dataclass(frozen=True)
 class Recording:
-    """Cycles count from the job's start. The window opens when the fabric first gets something."""
+    """Cycles count from the layer's start. The window opens when the fabric first gets something."""
 
     cycles: int
     bin_cycles: int
@@ -57,23 +58,25 @@ class Recorder:
 
     def __init__(self, hw: Generated, file: IO[bytes]) -> None:
         self.file, self._rows, self._cols = file, min(hw.rows, CORNER), min(hw.cols, CORNER)
-        self._layout = np.dtype(
+        slot = np.dtype(
             [
-                *((name, "u8") for name in ("cycles", "bin_cycles", "window_start")),
+                *((name, "u8") for name in _HEADER),
                 ("bins", "u8", (BINS, len(TRACKS))),
                 ("window", "u4", (WINDOW_CYCLES, CORNER + 1, CORNER, len(WORDS[hw.fabric]))),
             ]
         )
+        self._layout = np.dtype([("layers_ended", "u8"), ("slots", slot, 2)])
         file.truncate(self._layout.itemsize)
 
     def read(self) -> Recording | None:
-        job = np.memmap(self.file, self._layout, "r")[0]
-        cycles, bin_cycles, start = int(job["cycles"]), int(job["bin_cycles"]), int(job["window_start"])
-        if not cycles:
+        content = np.memmap(self.file, self._layout, "r")[0]
+        if not (ended := int(content["layers_ended"])):
             return None
-        bins = np.array(job["bins"][: -(-cycles // bin_cycles)])
-        # A job that never reaches the fabric opens no window.
-        frames = job["window"][: cycles - start if start else 0, [*range(self._rows), CORNER], : self._cols]
+        layer = content["slots"][(ended - 1) % 2]
+        cycles, bin_cycles, start = (int(layer[name]) for name in _HEADER)
+        bins = np.array(layer["bins"][: -(-cycles // bin_cycles)])
+        # A layer that never reaches the fabric opens no window.
+        frames = layer["window"][: cycles - start if start else 0, [*range(self._rows), CORNER], : self._cols]
         packed = gzip.compress(frames.astype("<u4").tobytes(), compresslevel=1, mtime=0)
         return Recording(
             cycles, bin_cycles, dict(zip(TRACKS, bins.T, strict=True)), start, frames.shape, packed

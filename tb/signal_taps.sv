@@ -1,28 +1,32 @@
 // Taps for recorder.cpp. They are bound into the design, and work within blocks compiled on their own.
 
 module engine_tap (
-    input logic clk,
-    input int unsigned busy, read_beats, write_beats, macs,
+    input logic clk, rst, ends,
+    input int unsigned cycles, read_beats, write_beats, macs,
     input int unsigned stall_control, stall_load, stall_store, stall_drain
 );
-  import "DPI-C" function void recorder_open(input int fd, bins_kept, cycles, side, words, period);
-  import "DPI-C" function void recorder_start(input longint now);
+  import "DPI-C" function void recorder_open(input int fd, bins_kept, window, corner, words, period);
   import "DPI-C" function void recorder_count(
+    input longint now, input bit is_last,
     input int unsigned read_beats, write_beats, macs, control, load, store, drain);
 
   int fd;
-  initial
-    if ($value$plusargs("recording_fd=%d", fd)) recorder_open(fd, `BINS, `WINDOW, `CORNER, `WORDS, `PERIOD_NS);
+  initial begin
+    if (!$value$plusargs("recording_fd=%d", fd)) $fatal(1, "the taps need +recording_fd");
+    recorder_open(fd, `BINS, `WINDOW, `CORNER, `WORDS, `PERIOD_NS);
+  end
 
-  bit was_busy;
+  // The counts are a cycle late.
+  bit ended;
   always @(posedge clk) begin
-    was_busy <= busy[0];
-    if (busy[0] && !was_busy) recorder_start($time);
-    if (busy[0]) recorder_count(read_beats, write_beats, macs, stall_control, stall_load, stall_store, stall_drain);
+    ended <= ends;
+    if (!rst && cycles != 0)
+      recorder_count(
+          $time, ended, read_beats, write_beats, macs, stall_control, stall_load, stall_store, stall_drain);
   end
 endmodule
 
-// The first `active` tap of a job opens the window.
+// The first `active` tap of a layer opens the window.
 module place_tap #(int Words = 1) (
     input logic clk,
     input logic active,
@@ -40,7 +44,7 @@ module place_tap #(int Words = 1) (
 endmodule
 
 bind gridfold engine_tap tap (
-    .clk, .busy(32'(count_cycles)), .macs(32'(count_macs)),
+    .clk, .rst, .ends(done | layer_ends), .cycles(32'(count_cycles)), .macs(32'(count_macs)),
     .read_beats(32'(count_read_beats)), .write_beats(32'(count_write_beats)),
     .stall_control(32'(count_stall_control)), .stall_load(32'(count_stall_load)),
     .stall_store(32'(count_stall_store)), .stall_drain(32'(count_stall_drain)));

@@ -41,7 +41,7 @@ SHOWN_OUTPUT_BYTES = 4000
 class Simulator:
     """Starts at once, building first if need be. `sources` replaces the generated Verilog.
 
-    With `record`, the build has taps that keep a `recording` of each job.
+    With `record`, the build has taps that keep a `recording` of each layer.
     """
 
     def __init__(
@@ -143,7 +143,7 @@ class Simulator:
             self._slice_cycles = 1 + int(cycles * SLICE_SECONDS / (time.perf_counter() - start))
 
     def recording(self) -> Recording | None:
-        """Of the latest job, once its counters have been read."""
+        """Of the layer that ended last."""
         return self._recorder and self._recorder.read()
 
     def _window(self, address: int, size: int) -> NDArray[np.uint8]:

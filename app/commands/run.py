@@ -38,7 +38,12 @@ def execute(args: Namespace) -> list[str]:
     if len(inputs) < len(args.input):
         raise InputError("--input gives the same name twice")
     accelerator = Accelerator(
-        args.hw, overrides=dict(args.set), rtl=args.rtl, waves=args.waves, trace_messages=args.trace_messages
+        args.hw,
+        overrides=dict(args.set),
+        rtl=args.rtl,
+        waves=args.waves,
+        trace_messages=args.trace_messages,
+        record=bool(args.report),
     )
     with accelerator, progress_bar() as progress:
         result = accelerator.run(

@@ -49,7 +49,7 @@ def arguments(parser: ArgumentParser) -> None:
         help=f"draw the front, as {', '.join(PLOT_SUFFIXES)}; may be repeated",
     )
     add("--all", action="store_true", help="list the points off the front too")
-    output.add_options(parser)
+    output.add_options(parser, checks_path=True)
 
 
 def execute(args: Namespace) -> list[str]:
@@ -58,7 +58,7 @@ def execute(args: Namespace) -> list[str]:
     vary = dict(args.vary)
     if len(vary) < len(args.vary):
         raise InputError("--vary gives the same key twice; list all its values in one")
-    for path in filter(None, [args.csv, *args.plot]):
+    for path in filter(None, [args.csv, args.report, *args.plot]):
         if path.resolve() in (Path(source).resolve() for source in args.workload):
             raise InputError(f"{path} is a workload, and would be overwritten")
         if not args.output or path.parent.resolve() != args.output.resolve():
@@ -80,6 +80,7 @@ def execute(args: Namespace) -> list[str]:
         from gridfold.sweeps.plot import write_plots
 
         write_plots(result, args.plot)
+    output.write_page(result, args)
     if args.json:
         output.print_json(result.to_json())
     else:
