@@ -32,6 +32,7 @@ def causes_of(shape: Shape, hw: Hardware, solution: Solution, useful: int) -> Ca
 
         causes = losses(to_plan(shape, hw, solution.mapping), cost.cycles)
     multiplied = hw.pes * cost.cycles - sum(causes.values())
+    useful = min(useful, multiplied)  # A fused pool spares the results that no window of it reads.
     return {"useful": useful, "extra_macs": multiplied - useful} | causes
 
 

@@ -6,6 +6,7 @@ from collections.abc import Iterable
 from functools import cache
 from pathlib import Path
 
+from gridfold.arch.formats import INTEGER_BITS
 from gridfold.arch.mavec import QUAD, SITE_M, TILE
 from gridfold.arch.messages import HOP_BITS, TO_THE_EDGE, Opcode, decode
 from gridfold.tb.protocol import PERIOD_NS
@@ -33,9 +34,10 @@ def _describe(time: str, site: str, link: str, is_float: str, bits: str) -> str:
     if is_float == "1":
         number = f"{struct.unpack('<f', value.to_bytes(4, 'little'))[0]:.9g}"
     else:
-        # Operands are one byte, and sums four.
+        # Operands are narrower than sums.
         is_operand = link == "multicast" or opcode == Opcode.PROGRAM
-        number = str(struct.unpack_from("<b" if is_operand else "<i", value.to_bytes(4, "little"))[0])
+        sign = 1 << (INTEGER_BITS if is_operand else 32) - 1
+        number = str((value + sign) % (2 * sign) - sign)
     onward = f"{_NAMES.get(message['next_opcode'], '?')} to {_route(message['next_destination'])}"
     return _COLUMNS.format(
         int(time) // PERIOD_NS,

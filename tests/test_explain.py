@@ -5,12 +5,14 @@ import random
 import shlex
 
 import pytest
+from post_cases import random_fused_shape
 from random_cases import random_mapping, random_operands, random_shape
 from test_hardware import MAVEC, SYSTOLIC
 
 from gridfold.arch.hardware import load_hardware
 from gridfold.explanation import explain
 from gridfold.mapping.cost import Solution
+from gridfold.mapping.generated.notation import to_plan
 from gridfold.mapping.slots import by_class, causes_of
 from gridfold.mapping.solve import evaluate
 from gridfold.runtime.driver import Driver
@@ -43,6 +45,20 @@ def test_slots_agree_with_the_stall_counters(build):
             assert slots["memory"] + causes["last_drain"] == hw.pes * sum(stalls.values()), seed
             assert causes["last_drain"] <= hw.pes * stalls["drain"], seed
             assert slots["useful"] + slots["edge"] <= hw.pes * measured.compute_cycles, seed
+
+
+def test_fused_and_depthwise_layers_split_exactly():
+    hw, flows, recomputed = load_hardware(*SYSTOLIC[0]), set(), 0
+    for seed in range(150):
+        rng = random.Random(seed)
+        shape = random_fused_shape(rng)
+        mapping = random_mapping(rng, shape, hw)
+        cost = evaluate(shape, hw, mapping)
+        causes = causes_of(shape, hw, Solution(mapping, cost, False, 0), shape.macs)
+        assert min(causes.values()) >= 0 and sum(causes.values()) == hw.pes * cost.cycles, seed
+        assert causes["useful"] + causes["extra_macs"] == to_plan(shape, hw, mapping).macs, seed
+        flows, recomputed = flows | {mapping.flow}, recomputed + causes["extra_macs"]
+    assert recomputed and flows == {"os", "ws", "is", "dw"}
 
 
 @pytest.mark.parametrize(

@@ -113,11 +113,9 @@ def test_recordings_equal_the_counters_and_the_predicted_timeline():
             measured, predicted = measured_timeline(recording, hw), predicted_timeline(shape, hw, mapping, 1)
             for engine in ENGINES:
                 ahead = np.cumsum(np.subtract(measured["shares"][engine], predicted["shares"][engine]))
-                # The memory takes a write a cycle before that has its turn on the bus.
-                assert abs(ahead).max() * recording.bin_cycles <= (engine == "store") + cycles / 2000, (
-                    seed,
-                    engine,
-                )
+                # Beats are counted at the port, which is a register away from where the model has them.
+                allowed = 2 * (engine != "compute") + cycles / 2000
+                assert abs(ahead).max() * recording.bin_cycles <= allowed, (seed, engine)
 
 
 def test_a_predicted_timeline_stops_at_its_limit(monkeypatch):
@@ -178,12 +176,13 @@ def test_the_player_shows_the_operands_in_a_wavefront(report):
     assert page.inner_text("#player-transport .play") == "Play"
 
 
-def test_the_player_decodes_mavecs_messages_from_blocks_compiled_apart(report, monkeypatch):
-    monkeypatch.setitem(build.HIERARCHICAL_PES, ("mavec", False), 1)
-    x, w = np.arange(11, 19).reshape(1, 1, 1, 8), -np.arange(1, 25).reshape(8, 1, 1, 3)
-    hardware = ("--hw", "mavec-8x4", "--set", "dtype=int8")
-    page, _ = report("run", "conv:c=1,h=1,w=8,k=8,r=1,s=3", *hardware, *save(x=x, w=w))
-    page.evaluate("player.chosen = [6, 2]")
+@pytest.mark.parametrize("rows", [4, pytest.param(8, marks=pytest.mark.slow, id="blocks compiled apart")])
+def test_the_player_decodes_mavecs_messages(report, monkeypatch, rows):
+    monkeypatch.setitem(build.HIERARCHICAL_PES, ("mavec", False), 32)
+    x, w = np.arange(11, 19).reshape(1, 1, 1, 8), -np.arange(1, 1 + 3 * rows).reshape(rows, 1, 1, 3)
+    hardware = ("--hw", f"mavec-{rows}x4", "--set", "dtype=int8")
+    page, _ = report("run", f"conv:c=1,h=1,w=8,k={rows},r=1,s=3", *hardware, *save(x=x, w=w))
+    page.evaluate(f"player.chosen = [{rows - 2}, 2]")
     frames = page.evaluate(
         """() => range(player.window.frames).map(frame => {
             player.transport.show(frame);
@@ -196,14 +195,14 @@ def test_the_player_decodes_mavecs_messages_from_blocks_compiled_apart(report, m
         return [row[1:] for messages, _ in frames for row in messages if row[0] == link and row[1]]
 
     # A fold has the kernel's columns in reverse, so the third site holds the first tap.
-    assert ["PROGRAM", "here", str(w[6, 0, 0, 0])] in seen("north")
+    assert ["PROGRAM", "here", str(w[-2, 0, 0, 0])] in seen("north")
     inputs = [["MULTIPLY", "column", str(value)] for value in x.ravel()[:6]]
     assert seen("multicast") == [["COMMIT", "column", "0"], *inputs]
-    assert seen("leaves east") == [["ADD", "edge", str(y)] for y in np.correlate(x.ravel(), w[6].ravel())]
+    assert seen("leaves east") == [["ADD", "edge", str(y)] for y in np.correlate(x.ravel(), w[-2].ravel())]
     totals = {
         name: sum(int(dict(phases)[name].split()[0]) for _, phases in frames) for name, _ in frames[0][1]
     }
-    assert (totals["Multicast"], totals["Multiply"], totals["Shift"]) == (7 * 3, 6 * 3 * 8, 5 * 2)
+    assert (totals["Multicast"], totals["Multiply"], totals["Shift"]) == (7 * 3, 6 * 3 * rows, 5 * 2)
     assert totals["Program"] and totals["Reduce"]
 
 

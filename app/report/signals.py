@@ -4,6 +4,7 @@ from base64 import b64encode
 from typing import Any
 
 from gridfold.arch import messages
+from gridfold.arch.formats import INTEGER_BITS
 from gridfold.arch.generated import Generated
 from gridfold.arch.mavec import Mavec
 from gridfold.mapping.nest import Mapping
@@ -36,6 +37,6 @@ def signal_format(hw: Generated) -> dict[str, Any]:
         "opcodes": {opcode.value: opcode.name for opcode in messages.Opcode},
         "hop_bits": messages.HOP_BITS,
         "to_the_edge": messages.TO_THE_EDGE,
-        "operand_bits": hw.operand_bits,
+        "operand_bits": INTEGER_BITS,
         "skews": [hw.skew(col) for col in range(min(hw.cols, recording.CORNER))],
     }

@@ -1,22 +1,21 @@
 """The slots of a plan in which a PE does not multiply, by cause."""
 
-from math import prod
-
 from gridfold.arch import timing
 from gridfold.mapping.generated.model import plan_repeats
 from gridfold.mapping.generated.passes import block_passes
 from gridfold.mapping.generated.plan import Plan
 from gridfold.mapping.generated.timeline import Timeline, end_cycles, start_cycles
+from gridfold.mapping.generated.walk import feeder_cycles
 
 # The axes on the array's rows and on its columns, and the one that streams through it.
-PLACEMENT = {"os": "mnk", "ws": "knm", "is": "kmn", "packed": "nkm", "reserved": "nkm"}
+PLACEMENT = {"os": "mnk", "ws": "knm", "is": "kmn", "dw": "knm", "packed": "nkm", "reserved": "nkm"}
 
 
 def losses(plan: Plan, cycles: int) -> dict[str, int]:
     """`cycles` is the plan's. A wave is what enters the array in a cycle: a MAC for each PE in use."""
     hw, volume, flow = plan.hw, plan.volume, plan.schedule.flow
     repeats = plan_repeats(plan)
-    sizes = {"m": volume.pixels, "n": volume.filters, "k": volume.depth}
+    sizes = {"m": plan.pixels, "n": volume.filters, "k": volume.depth}
     folds = {"m": repeats.pixel_folds, "n": repeats.filter_folds, "k": repeats.partial_sums}
     down, across, streamed = PLACEMENT[flow]
     waves = volume.groups * folds[down] * folds[across] * sizes[streamed]
@@ -31,25 +30,15 @@ def losses(plan: Plan, cycles: int) -> dict[str, int]:
     last = block_passes(plan, rows, cols, filters, channels, False)
     last_drain = max(last.named + hw.fabric_latency(flow) - last.cycles, 0)
     waiting = cycles - feeding - last_drain
-    timeline = Timeline(hw, flow)
+    timeline = Timeline(hw, flow, volume.setting.post)
     first_operand = start_cycles(hw) + timeline.to_data + timing.LOADED_TO_FEED
     last_result = timeline.drain - hw.fabric_latency(flow) + end_cycles(hw)
     latency = min(first_operand + last_result, waiting)
     return {
         "idle_rows": hw.pes * waves - in_used_rows,
-        "idle_cols": in_used_rows - volume.groups * prod(sizes.values()),
+        "idle_cols": in_used_rows - plan.macs,
         "between_passes": hw.pes * (feeding - waves),
         "last_drain": hw.pes * last_drain,
         "traffic": hw.pes * (waiting - latency),
         "latency": hw.pes * latency,
     }
-
-
-def feeder_cycles(plan: Plan) -> int:
-    per_kernel_block = sum(
-        block_passes(plan, rows, cols, filters, channels, False).cycles * i * j * k
-        for rows, cols, i in plan.pixel_blocks
-        for filters, j in plan.blocks("filters")
-        for channels, k in plan.blocks("channels")
-    )
-    return plan.trips["groups"] * plan.depth_trips // plan.trips["channels"] * per_kernel_block

@@ -97,13 +97,15 @@ class Timeline:
     def __init__(self, hw: Generated, flow: Flow, post: bool) -> None:
         self.to_data = timing.ISSUE_TO_READ + hw.memory_latency
         self.drain = drain_cycles(hw, flow, post)
+        # A list here is given each span of work as (engine, start, end), in the cycles of `State`.
+        self.log: list[tuple[str, float, float]] | None = None
 
     def advance(self, state: State, step: Step | None) -> tuple[int, int, State]:
         """Issue `step`, or with None finish all work. Returns the cycles gone, the compute cycles
         newly accounted for, and the state then.
         """
         free_a, free_b, rooms, bus, feeder, active, releases, blocked, stores, posted = state
-        compute = 0
+        compute, log = 0, self.log
 
         def settle(until: float, stop_at_release: bool = False) -> None:
             """Start what steps can start, and give writes the bus up to `until`."""
@@ -119,6 +121,8 @@ class Timeline:
                         compute += (passes.active & ~active).bit_count()
                         active = (active | passes.active) >> passes.cycles
                     feeder = start + passes.cycles
+                    if log is not None:
+                        log.append(("compute", start, feeder))
                     releases += ((feeder + timing.FED_TO_ISSUE, started.frees_a, started.frees_b),)
                     if started.write_beats:
                         ready = start + passes.named + self.drain
@@ -130,6 +134,8 @@ class Timeline:
                     return
                 ready, beats, soonest = stores[0]
                 begin = max(bus, ready)
+                if log is not None and begin < until:
+                    log.append(("store", begin, min(begin + beats, until)))
                 if begin + beats > until:
                     if begin < until:
                         stores = ((0, begin + beats - int(until), soonest), *stores[1:])
@@ -159,6 +165,8 @@ class Timeline:
             earliest_read = now + self.to_data + (not step.a_beats)
             settle(earliest_read)
             bus = max(bus, earliest_read) + reads
+            if log is not None:
+                log.append(("load", bus - reads, bus))
             if step.a_beats or step.b_beats:
                 ready = bus + timing.LOADED_TO_FEED
         blocked += ((ready, step),)

@@ -65,6 +65,16 @@ def cycles_within(plan: Plan, limit: float, least_beats: float) -> float:
         return inf
 
 
+def feeder_cycles(plan: Plan) -> int:
+    per_kernel_block = sum(
+        block_passes(plan, rows, cols, filters, channels, False).cycles * i * j * k
+        for rows, cols, i in plan.pixel_blocks
+        for filters, j in plan.blocks("filters")
+        for channels, k in plan.blocks("channels")
+    )
+    return plan.trips["groups"] * plan.depth_trips // plan.trips["channels"] * per_kernel_block
+
+
 class _PastLimit(Exception):
     pass
 
@@ -81,19 +91,8 @@ class _Walk:
         self.known: dict[tuple, tuple[list[int], State]] = {}
         # The fields of `Totals`, the feeder's cycles and the steps, over all that are issued so far.
         self.sums = [start_cycles(plan.hw) + end_cycles(plan.hw), 0, 0, 0, 0, 0]
-        feeding = (
-            plan.trips["groups"]
-            * plan.depth_trips
-            // plan.trips["channels"]
-            * sum(
-                block_passes(plan, rows, cols, filters, channels, False).cycles * i * j * k
-                for rows, cols, i in plan.pixel_blocks
-                for filters, j in plan.blocks("filters")
-                for channels, k in plan.blocks("channels")
-            )
-        )
         # How long the bus and the feeder can each be idle within the limit.
-        self.bus_slack, self.feeder_slack = limit - least_beats, limit - feeding
+        self.bus_slack, self.feeder_slack = limit - least_beats, limit - feeder_cycles(plan)
 
     def run(self) -> Totals:
         plan, volume = self.plan, self.plan.volume
