@@ -38,20 +38,27 @@ INT8 = {"dtype": "int8"}
 FITTED: list[Build] = [
     ("systolic-2x2", {**SMALL, "bus_bits": 32}),
     ("systolic-4x4", {}),
-    ("systolic-4x16", {**SMALL, "bus_bits": 256, "memory_latency": 200}),
+    ("systolic-4x16", {**SMALL, "bus_bits": 256, "memory_latency": 200, "post_lanes": 2}),
     ("systolic-16x4", {**SMALL, "bus_bits": 64, "dataflows": ["ws"]}),
-    ("systolic-12x14", {"dataflows": ["ws", "is"]}),
-    ("systolic-32x32", {"bus_bits": 512}),
+    ("systolic-12x14", {"dataflows": ["ws", "is", "dw"]}),
+    ("systolic-8x8", {**SMALL, "bus_bits": 512, "dataflows": ["os"]}),
+    ("systolic-32x32", {"bus_bits": 256, "post_lanes": 8}),
     ("systolic-4x4", {**SMALL, "dtype": "fp32"}),
-    ("systolic-16x8", {"dtype": "bf16"}),
+    ("systolic-12x8", {"dtype": "bf16", "post_lanes": 1}),
+    ("systolic-2x8", {**SMALL, "formats": ["int8", "fp16"]}),
     ("mavec-4x4", {**SMALL, **INT8, "bus_bits": 64}),
-    ("mavec-16x16", INT8),
+    ("mavec-4x12", {**SMALL, **INT8, "bus_bits": 128}),
+    ("mavec-16x8", INT8),
     ("mavec-4x8", SMALL),
-    ("mavec-16x8", {}),
+    ("mavec-12x4", {"bus_bits": 128}),
 ]
 HELD_OUT: list[Build] = [
     ("systolic-16x16", {}),
     ("mavec-8x8", {}),
+    ("systolic-24x8", {"scratchpad_kib": 64, "accumulator_kib": 16, "bus_bits": 64}),
+    ("systolic-6x6", {**SMALL, "dtype": "fp16"}),
+    ("systolic-8x32", {**SMALL, "dataflows": ["ws"], "bus_bits": 256}),
+    ("mavec-8x16", {**SMALL, **INT8, "bus_bits": 128}),
 ]
 
 
