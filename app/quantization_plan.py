@@ -7,7 +7,7 @@ from onnx import GraphProto, NodeProto, helper
 PRODUCTS = {"Conv", "ConvTranspose", "Gemm", "MatMul"}
 # What can follow a product on the accelerator. The rest runs on the host, where integers would gain nothing.
 FOLLOWERS = {"Add", "Relu", "Clip", "MaxPool", "AveragePool", "GlobalAveragePool", "Concat", "Pad"}
-FOLLOWERS |= {"Reshape", "Flatten", "Transpose", "Squeeze", "Unsqueeze"}
+FOLLOWERS |= {"ReduceMean", "Reshape", "Flatten", "Transpose", "Squeeze", "Unsqueeze"}
 
 
 def normalize(graph: GraphProto) -> None:
@@ -37,12 +37,16 @@ def normalize(graph: GraphProto) -> None:
 
 
 def chosen_nodes(nodes: Sequence[NodeProto]) -> list[str]:
-    """The products and what follows them, but no sum before a Softmax: a mask's range would drown it."""
-    before_softmax = {node.input[0] for node in nodes if node.op_type == "Softmax"}
+    """The products and what follows them."""
+    # A sum before a Softmax may hold a mask, whose range would drown it.
+    floats = {node.input[0] for node in nodes if node.op_type == "Softmax"}
+    # A mean that is subtracted belongs to a layer norm, and is no pooling.
+    means = {node.output[0] for node in nodes if node.op_type == "ReduceMean"}
+    floats |= means & {node.input[1] for node in nodes if node.op_type == "Sub"}
     integers, chosen = set(), []
     for node in nodes:
         follows = node.op_type in FOLLOWERS and integers.intersection(node.input)
-        if node.op_type in PRODUCTS or (follows and node.output[0] not in before_softmax):
+        if node.op_type in PRODUCTS or (follows and node.output[0] not in floats):
             integers.update(node.output)
             chosen.append(node.name)
     return chosen

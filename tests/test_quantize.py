@@ -1,4 +1,5 @@
 import logging
+import re
 from pathlib import Path
 
 import numpy as np
@@ -6,8 +7,8 @@ import onnx
 import onnxruntime
 import pytest
 
-from gridfold import InputError
-from gridfold.quantization import quantize
+import gridfold
+from gridfold import InputError, quantize
 from gridfold.workload.models.writer import Writer
 
 RNG = np.random.default_rng(0)
@@ -121,6 +122,17 @@ def test_a_matmul_is_rounded_only_after_its_bias():
     onnx.checker.check_model("int8.onnx")
     kinds = [node.op_type for node in onnx.load("int8.onnx").graph.node if node.op_type != "DequantizeLinear"]
     assert kinds == ["QuantizeLinear", "MatMul", "Add", "QuantizeLinear"]
+
+
+def test_a_pooling_written_as_a_mean_stays_on_the_accelerator():
+    def build(w, learnt):
+        x = w.node("Conv", "conv", "x", learnt(4, 3, 1, 1))
+        x = w.node("ReduceMean", "mean", x, w.constant("axes", [-1, -2], np.int64))
+        w.node("Gemm", "fc", w.node("Flatten", "flat", x), learnt(4, 5))
+
+    path = quantize(model_of({"x": [1, 3, 8, 8]}, [1, 5], build), IMAGES, "int8.onnx").path
+    layers = gridfold.solve(path, "systolic-16x16").to_json()["layers"]
+    assert re.fullmatch("h?a{2,}h?", "".join(layer["where"][0] for layer in layers)), layers
 
 
 def test_an_attention_mask_stays_in_float():
