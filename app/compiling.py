@@ -3,7 +3,6 @@
 from collections import Counter
 from collections.abc import Callable, Mapping
 from dataclasses import replace
-from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import Any
 
@@ -25,7 +24,7 @@ from gridfold.runtime.graph.partition import partition
 from gridfold.runtime.graph.products import KINDS, macs_of, product_of
 from gridfold.runtime.graph.program import Program
 from gridfold.workload.errors import InputError
-from gridfold.workload.load import MAX_LAYERS, NAMES_IN_AN_ERROR
+from gridfold.workload.load import MAX_LAYERS, matches, require_match
 from gridfold.workload.models.files import absent_tensors, weight_file
 from gridfold.workload.models.load import BUILT_IN, load_model
 from gridfold.workload.setting import ALONE, Setting, WeightStrides
@@ -167,16 +166,8 @@ def _reader(hw: Hardware) -> Callable[[WeightStrides], bool]:
 
 
 def _chooser(model: Model, graph: Graph) -> Callable[[str], bool]:
-    def is_chosen(name: str) -> bool:
-        return model.layers in (None, name) or fnmatchcase(name, model.layers or "")
-
-    names = [node.origin.name for node in graph.nodes if node.op in KINDS]
-    if model.layers is not None and not any(map(is_chosen, names)):
-        more = ", ..." if len(names) > NAMES_IN_AN_ERROR else ""
-        raise InputError(
-            f"no layer matches {model.layers!r} among {', '.join(names[:NAMES_IN_AN_ERROR])}{more}"
-        )
-    return is_chosen
+    require_match([node.origin.name for node in graph.nodes if node.op in KINDS], model.layers)
+    return lambda name: matches(name, model.layers)
 
 
 def _listing(

@@ -34,7 +34,9 @@ def resumed(folder: Path) -> None:
 
 
 def main() -> None:
-    argparse.ArgumentParser(description=__doc__).parse_args()
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--objective", default="edp", help="energy solves several times faster")
+    SWEEP.extend(["--objective", parser.parse_args().objective])
     files = []
     with tempfile.TemporaryDirectory() as scratch:
         for way in (local, dask, resumed):

@@ -5,7 +5,9 @@ import shlex
 from xml.etree import ElementTree
 
 import numpy as np
+import onnx
 import pytest
+from onnx import helper, numpy_helper
 from sweep_support import dask_cluster, saved_points, sweep_and_kill
 
 import gridfold
@@ -62,6 +64,30 @@ def test_the_front_is_what_no_point_beats(seed):
     assert {p.number for p in Sweep(("w",), "hw", {}, "edp", (*points, failed)).front} == unbeaten
 
 
+def test_a_point_that_leaves_work_to_the_host_is_kept_off_the_front():
+    def point(number, macs):
+        totals = Totals(workload="w", macs=macs, cycles=macs, energy_pj=macs)
+        return Point(number=number, values={}, area_mm2=1, workloads=(totals,))
+
+    assert [p.number for p in Sweep(("w",), "hw", {}, "edp", (point(0, 50), point(1, 100))).front] == [1]
+
+
+def test_a_model_file_is_sized_and_told_apart_by_its_content(cli, tmp_path, monkeypatch):
+    def save(width):
+        weights = numpy_helper.from_array(np.ones((8, width), np.float32), "w")
+        x = helper.make_tensor_value_info("x", onnx.TensorProto.FLOAT, ["rows", 8])
+        y = helper.make_tensor_value_info("y", onnx.TensorProto.FLOAT, ["rows", width])
+        graph = helper.make_graph([helper.make_node("MatMul", ["x", "w"], ["y"])], "g", [x], [y], [weights])
+        onnx.save(helper.make_model(graph, opset_imports=[helper.make_opsetid("", 17)]), "net.onnx")
+
+    monkeypatch.chdir(tmp_path)
+    save(4)
+    arguments = ("sweep", "net.onnx", *SMALL, "--dim", "rows=5", "--set", "dtype=fp32", "-o", "out", "--json")
+    assert [each["macs"] for each in cli(*arguments).json["points"][0]["workloads"]] == [5 * 8 * 4, 5760]
+    save(6)
+    assert "differs in the workloads" in cli(*arguments).err
+
+
 def test_failing_points_and_caps_do_not_end_a_sweep(cli):
     vary = ("--vary", "hw=systolic-4x4,mavec-4x4", "--vary", "rows=2,4,64")
     done = cli("sweep", GEMM, *vary, "--dataflow", "ws", "--max-pes", 16, "--jobs", 1, "--json")
@@ -82,6 +108,20 @@ def test_seq_goes_to_the_workloads_that_have_one():
     (point,) = sweep([GEMM, "qwen3-0.6b", GEMM], "gemmini-like", **options).points
     found = {each.workload: each.macs for each in point.workloads}
     assert found == {GEMM: 5760, "qwen3-0.6b": 28 * 8 * 2048 * 1024, f"{GEMM}#2": 5760}
+
+
+def test_a_stopped_search_stops_at_the_same_place_whatever_the_clock_says(monkeypatch):
+    from gridfold.hardware import resolve_hardware
+    from gridfold.mapping import search
+    from gridfold.sweeps.job import make_job
+
+    layer = "conv:c=96,h=57,w=57,k=200,r=3,s=3"
+    job = make_job([layer], layers=None, batch=None, seq=None, phase=None, dims=None, time_limit=0.01)
+    unloaded = job.solve(resolve_hardware("eyeriss-like"))
+    ticks = iter(range(0, 10**12, 1000))
+    monkeypatch.setattr(search.time, "perf_counter", lambda: next(ticks))
+    assert job.solve(resolve_hardware("eyeriss-like")) == unloaded
+    assert unloaded.workloads[0].gap > 0
 
 
 def test_the_best_points_are_confirmed_in_rtl(cli, tmp_path):

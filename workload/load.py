@@ -1,6 +1,6 @@
 """From what the user names to a workload: a shape, a built-in network or a file, selected and batched."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from fnmatch import fnmatchcase
 from pathlib import Path
@@ -11,14 +11,12 @@ from gridfold.workload.models.load import BUILT_IN, SUFFIXES, is_model
 from gridfold.workload.shapes import Gemm, Layer, Shape, Workload
 from gridfold.workload.spec import parse_conv, parse_gemm
 from gridfold.workload.spelling import suggestion
-from gridfold.workload.vision import resnet50, vgg16
 
 WorkloadSource = str | Path | Shape | Workload
 
 MAX_LAYERS = 10_000
 NAMES_IN_AN_ERROR = 20
 PARSERS: dict[str, Callable[[str], Shape]] = {"gemm": parse_gemm, "conv": parse_conv}
-NETWORKS: dict[str, Callable[[], Workload]] = {"resnet50": resnet50, "vgg16": vgg16}
 TOPOLOGIES, PROBLEMS, CONFIG = (".csv", ".tsv"), (".yaml", ".yml"), "config.json"
 
 
@@ -52,11 +50,10 @@ def load_workload(
                 f"seq and phase apply to language models ({', '.join(DECODERS)} or a {CONFIG}), "
                 f"not to {workload.name}"
             )
-    chosen = [layer for layer in workload.layers if layers is None or _matches(layer.name, layers)]
-    if not chosen:
-        names = [layer.name for layer in workload.layers]
-        more = ", ..." if len(names) > NAMES_IN_AN_ERROR else ""
-        raise InputError(f"no layer matches {layers!r} among {', '.join(names[:NAMES_IN_AN_ERROR])}{more}")
+    if not workload.layers:
+        raise InputError(f"{workload.name} has no layers")
+    require_match([layer.name for layer in workload.layers], layers)
+    chosen = [layer for layer in workload.layers if matches(layer.name, layers)]
     if len(chosen) > MAX_LAYERS:
         raise InputError(f"{workload.name} has {len(chosen):,} layers; the limit is {MAX_LAYERS:,}")
     if batch is not None:
@@ -86,8 +83,6 @@ def _read(source: WorkloadSource) -> Workload:
         return source
     if isinstance(source, Shape):
         return Workload(str(source), (Layer(type(source).__name__.lower(), source),))
-    if isinstance(source, str) and (build := NETWORKS.get(source.lower())):
-        return build()
     if shape := _typed_shape(source):
         return _read(shape)
     if is_model(source):
@@ -105,7 +100,7 @@ def _read(source: WorkloadSource) -> Workload:
 
 
 def _unknown(source: str) -> InputError:
-    names = list(dict.fromkeys([*BUILT_IN, *NETWORKS, *DECODERS]))
+    names = [*BUILT_IN, *DECODERS]
     kind, colon, _ = source.partition(":")
     hint = suggestion(kind, PARSERS) if colon else suggestion(source, names, 0.7)
     if source.lower().endswith((".cfg", ".toml")):
@@ -118,8 +113,14 @@ def _unknown(source: str) -> InputError:
     )
 
 
-def _matches(name: str, pattern: str) -> bool:
-    return name == pattern or fnmatchcase(name, pattern)
+def matches(name: str, pattern: str | None) -> bool:
+    return pattern is None or name == pattern or fnmatchcase(name, pattern)
+
+
+def require_match(names: Sequence[str], pattern: str | None) -> None:
+    if pattern is not None and not any(matches(name, pattern) for name in names):
+        more = ", ..." if len(names) > NAMES_IN_AN_ERROR else ""
+        raise InputError(f"no layer matches {pattern!r} among {', '.join(names[:NAMES_IN_AN_ERROR])}{more}")
 
 
 def _batched(shape: Shape, batch: int) -> Shape:

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from gridfold import options, output
+from gridfold.mapping.cost import DEFAULT_TIME_LIMIT
 from gridfold.paths import require_writable
 from gridfold.progress import progress_bar
 from gridfold.sweeps import tasks
@@ -17,7 +18,7 @@ PLOT_SUFFIXES = (".svg", ".pdf", ".png")
 # Options that `sweep` takes under the same name.
 KEYWORDS = (
     *("max_pes", "max_area", "confirm", "output", "jobs", "scheduler", "layers", "batch", "seq", "phase"),
-    *("objective", "dataflow", "layout", "dtype", "overlap"),
+    *("objective", "dataflow", "layout", "dtype", "overlap", "time_limit"),
 )
 
 
@@ -37,6 +38,13 @@ def arguments(parser: ArgumentParser) -> None:
     add("--max-area", type=float, metavar="MM2", help="leave out points with a larger estimated area")
     add("--confirm", type=int, default=0, metavar="N", help="run the N best points in RTL")
     options.add_goal(parser)
+    add(
+        "--time-limit",
+        type=float,
+        default=DEFAULT_TIME_LIMIT,
+        metavar="SECONDS",
+        help="stop a layer's search after about this long, counted in its steps (default: %(default)g)",
+    )
     tasks.add_options(parser)
     add("-o", "--output", type=Path, metavar="DIR", help="save results as they arrive, and resume from them")
     add("--csv", type=Path, metavar="FILE", help="write a row for every point")
@@ -69,6 +77,7 @@ def execute(args: Namespace) -> list[str]:
             args.hw,
             vary=vary,
             overrides=dict(args.set),
+            dims=dict(args.dim),
             progress=progress,
             **{key: getattr(args, key) for key in KEYWORDS},
         )

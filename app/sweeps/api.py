@@ -14,7 +14,8 @@ from gridfold.arch.formats import Dtype
 from gridfold.arch.hardware import Hardware, generated, hardware_notes
 from gridfold.arch.shell import Dataflow, Layout
 from gridfold.hardware import DEFAULT_HARDWARE, HardwareSource, Overrides
-from gridfold.mapping.cost import Objective
+from gridfold.mapping.cost import DEFAULT_TIME_LIMIT, Objective
+from gridfold.models import Source
 from gridfold.progress import Progress, no_progress
 from gridfold.sweeps.grid import WHOLE, checked, grid
 from gridfold.sweeps.job import Job, digest, make_job
@@ -23,7 +24,6 @@ from gridfold.sweeps.store import Journal, open_journal
 from gridfold.sweeps.tasks import Failure, run_tasks
 from gridfold.workload.errors import GridfoldError, InputError
 from gridfold.workload.llm import Phase
-from gridfold.workload.load import WorkloadSource
 
 log = logging.getLogger(__name__)
 
@@ -32,7 +32,7 @@ LOG_STEPS = 20
 
 
 def sweep(
-    workloads: WorkloadSource | Sequence[WorkloadSource],
+    workloads: "Source | Sequence[Source]",
     hw: HardwareSource | None = None,
     *,
     vary: Mapping[str, Iterable[Any]],
@@ -47,17 +47,19 @@ def sweep(
     batch: int | None = None,
     seq: int | None = None,
     phase: Phase | None = None,
+    dims: Mapping[str, int] | None = None,
     objective: Objective = "edp",
     dataflow: Dataflow | None = None,
     layout: Layout | None = None,
     dtype: Dtype | None = None,
     overlap: bool = True,
+    time_limit: float = DEFAULT_TIME_LIMIT,
     progress: Progress = no_progress,
 ) -> Sweep:
     """The cost of `workloads` on `hw` with each combination of the keys in `vary`. This is `gridfold sweep`.
 
     `max_area` is in mm². `output` is a folder that takes each result as it arrives, and from which the same
-    sweep resumes. No search is stopped by the clock, so no figure depends on the machine.
+    sweep resumes. `time_limit` is counted in steps of the search, so no figure depends on the machine.
     """
     if confirm < 0:
         raise InputError(f"the number of points to confirm must not be negative; got {confirm}")
@@ -69,8 +71,10 @@ def sweep(
         "dtype": dtype,
         "overlap": overlap,
     }
-    sources = workloads if isinstance(workloads, list | tuple) else [workloads]
-    job = make_job(sources, layers=layers, batch=batch, seq=seq, phase=phase, **goal)
+    sources = [workloads] if isinstance(workloads, str) or not isinstance(workloads, Sequence) else workloads
+    job = make_job(
+        sources, layers=layers, batch=batch, seq=seq, phase=phase, dims=dims, time_limit=time_limit, **goal
+    )
     everything, builds = grid(axes, hw, overrides or {})
     points = _within_caps(everything, max_pes, max_area)
     wanted = {point.number: builds[point.number] for point in points if not point.error}
@@ -81,7 +85,7 @@ def sweep(
         "the workloads": {work.name: work.digest for work in job.works},
         "the varied keys": list(axes.items()),
         "the hardware": digest(builds),
-        **{f"the option {key}": value for key, value in goal.items()},
+        **{f"the option {key}": value for key, value in (goal | {"time_limit": float(time_limit)}).items()},
         "the version of gridfold": job.code,
     }
     folder = None if output is None else Path(output)
@@ -189,6 +193,8 @@ def _notes(result: Sweep, journal: Journal, builds: dict[int, Hardware]) -> Iter
     yield from journal.solved[result.ranked[0].number].notes
     if len(result.workloads) > 1:
         yield "Cycles and energy are sums over the workloads, each run once."
+    if partial := len(result.solved) - len(result.comparable):
+        yield f"{partial:,} of the points leave more of the MACs to the host, so they are kept off the front."
     if stopped := [point.gap for point in result.solved if point.gap]:
         yield (
             f"At {len(stopped):,} of the points a search stopped early, and a layer's optimum may be up to "

@@ -2,8 +2,8 @@
 
 import hashlib
 import math
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, replace
 from functools import cache
 from importlib import import_module
 from pathlib import Path
@@ -12,15 +12,19 @@ from typing import Any
 import msgspec
 
 from gridfold.arch.hardware import Hardware
+from gridfold.models import Model, Source, select
 from gridfold.result import Result
 from gridfold.sweeps.result import Confirmation, LayerCost, Totals
 from gridfold.workload.errors import GridfoldError, InputError
 from gridfold.workload.llm import Phase
-from gridfold.workload.load import has_seq, load_workload
+from gridfold.workload.load import has_seq
 from gridfold.workload.models.load import BUILT_IN, is_model, load_model
+from gridfold.workload.shapes import Workload
 
 # The packages whose code decides a point's figures.
 DECIDING = ("workload", "arch", "mapping", "runtime", "rtl")
+# A search bounds about this many boxes a second. Counting them stops it at the same place on any machine.
+BOXES_PER_SECOND = 300_000
 
 
 class Solved(msgspec.Struct, frozen=True):
@@ -30,11 +34,10 @@ class Solved(msgspec.Struct, frozen=True):
 
 @dataclass(frozen=True)
 class Work:
-    """A workload, with the keywords that size it. `digest` tells it from any other."""
+    """`digest` tells the workload from any other."""
 
     name: str
-    source: Any
-    keywords: dict[str, Any]
+    workload: Model | Workload
     digest: str
 
 
@@ -50,9 +53,9 @@ class Job:
         self._require_same_code()
         totals, notes = [], []
         for work in self.works:
-            result = solve(work.source, hw, **work.keywords, **self.keywords)
+            result = solve(work.workload, hw, **self.keywords)
             totals.append(_totals(work.name, result))
-            notes += [f"{work.name}: " * (len(self.works) > 1) + note for note in result.notes]
+            notes += [f"{work.name}: " * (len(self.works) > 1) + note for note in _notes(result)]
         return Solved(tuple(totals), tuple(notes))
 
     def confirm(self, hw: Hardware) -> Confirmation:
@@ -60,7 +63,7 @@ class Job:
 
         self._require_same_code()
         with Accelerator(hw) as accelerator:
-            results = [accelerator.run(work.source, **work.keywords, **self.keywords) for work in self.works]
+            results = [accelerator.run(work.workload, **self.keywords) for work in self.works]
         costs = [result.measured for result in results if result.measured]
         return Confirmation(
             cycles=sum(cost.cycles for cost in costs),
@@ -74,53 +77,72 @@ class Job:
 
 
 def make_job(
-    sources: Sequence[Any],
+    sources: Sequence[Source],
     *,
     layers: str | None,
     batch: int | None,
     seq: int | None,
     phase: Phase | None,
+    dims: Mapping[str, int] | None,
+    time_limit: float,
     **goal: Any,
 ) -> Job:
     """Reads the workloads, so that a bad one is refused before any point is tried."""
     if not sources:
         raise InputError("a sweep needs a workload")
-    any_seq, any_phase = any(map(_takes_seq, sources)), any(map(has_seq, sources))
+    if not time_limit >= 0:
+        raise InputError(f"the time limit must be 0 seconds or more; got {time_limit}")
+
+    def share(size: Any, takes: Callable[[Source], bool]) -> list[Any]:
+        """If no workload takes the size, all get it, and refuse it."""
+        takers = list(map(takes, sources))
+        return [size if taken or not any(takers) else None for taken in takers]
+
+    seqs, phases, bound = share(seq, _takes_seq), share(phase, has_seq), share(dims, _is_own_model)
     works: dict[str, Work] = {}
-    for source in sources:
-        keywords = {
-            "layers": layers,
-            "batch": batch,
-            "seq": seq if _takes_seq(source) or not any_seq else None,
-            "phase": phase if has_seq(source) or not any_phase else None,
-        }
-        name, source, keywords, content = _read(source, keywords)
-        unique, repeat = name, 1
-        while unique in works:
+    for index, source in enumerate(sources):
+        sizes = {"batch": batch, "seq": seqs[index], "phase": phases[index], "dims": bound[index]}
+        workload, content = _portable(select(source, layers=layers, **sizes))
+        name, repeat = workload.name, 1
+        while name in works:
             repeat += 1
-            unique = f"{name}#{repeat}"
-        works[unique] = Work(unique, source, keywords, digest([content, keywords]))
-    limits = {"time_limit": math.inf}
+            name = f"{workload.name}#{repeat}"
+        works[name] = Work(name, workload, content)
+    limits = {"time_limit": math.inf, "max_boxes": time_limit * BOXES_PER_SECOND}
     return Job(tuple(works.values()), goal | limits, code_digest())
 
 
-def _takes_seq(source: Any) -> bool:
+def _takes_seq(source: Source) -> bool:
     return has_seq(source) or (isinstance(source, str) and source.lower() == "bert-base")
 
 
-def _read(source: Any, keywords: dict[str, Any]) -> tuple[str, Any, dict[str, Any], Any]:
-    """A name, what a worker is given with which keywords, and the content that they stand for."""
-    if not is_model(source):
-        workload = load_workload(source, **keywords)
-        return workload.name, workload, {}, repr(workload)
-    if isinstance(source, str) and source.lower() in BUILT_IN:
-        return source.lower(), source.lower(), keywords, source.lower()
+def _is_own_model(source: Source) -> bool:
+    return is_model(source) and not (isinstance(source, str) and source.lower() in BUILT_IN)
+
+
+def _portable(workload: Model | Workload) -> tuple[Model | Workload, str]:
+    """The workload as a worker in another folder can take it, and a digest of its content."""
+    if isinstance(workload, Workload):
+        return workload, digest(repr(workload))
+    source = workload.source
     if not isinstance(source, str | Path):
-        return source.graph.name or "model", source, keywords, _hex(source.SerializeToString())
-    path = Path(source).absolute()
-    load_model(path, weights=False)
-    with path.open("rb") as file:
-        return path.stem, path, keywords, hashlib.file_digest(file, "sha256").hexdigest()
+        content = _hex(source.SerializeToString())
+    elif _is_own_model(source):
+        workload = replace(workload, source=Path(source).absolute())
+        load_model(source, weights=False)
+        with Path(source).open("rb") as file:
+            content = hashlib.file_digest(file, "sha256").hexdigest()
+    else:
+        content = str(source).lower()
+    return workload, digest([content, workload.layers, workload.batch, workload.seq, dict(workload.dims)])
+
+
+def _notes(result: Result) -> tuple[str, ...]:
+    if not result.host:
+        return result.notes
+    macs = sum(node.macs for node in result.host)
+    host = f"The host's work is not in the figures: {len(result.host):,} of the nodes, with {macs:,} MACs."
+    return (*result.notes, host)
 
 
 def _totals(name: str, result: Result) -> Totals:

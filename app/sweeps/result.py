@@ -11,6 +11,9 @@ from msgspec.structs import asdict
 from gridfold.mapping.cost import Objective, score
 from gridfold.result import FORMAT
 
+# Points do the same work if they run this share of the MACs that any does.
+SAME_WORK = 0.99
+
 
 class LayerCost(NamedTuple):
     """Of one of the layer's `occurrences`."""
@@ -53,6 +56,10 @@ class Point(Struct, frozen=True, kw_only=True):
     measured: Confirmation | None = None
 
     @property
+    def macs(self) -> int:
+        return sum(each.macs for each in self.workloads)
+
+    @property
     def cycles(self) -> int:
         return sum(each.cycles for each in self.workloads)
 
@@ -62,7 +69,7 @@ class Point(Struct, frozen=True, kw_only=True):
 
     @property
     def utilization(self) -> float:
-        return sum(each.macs for each in self.workloads) / max((self.pes or 0) * self.cycles, 1)
+        return self.macs / max((self.pes or 0) * self.cycles, 1)
 
     @property
     def gap(self) -> float:
@@ -94,11 +101,17 @@ class Sweep:
     def solved(self) -> list[Point]:
         return [point for point in self.points if point.workloads]
 
+    @property
+    def comparable(self) -> list[Point]:
+        """The solved points, less those that only seem cheap because they leave layers to the host."""
+        most = max((point.macs for point in self.solved), default=0)
+        return [point for point in self.solved if point.macs >= SAME_WORK * most]
+
     @cached_property
     def front(self) -> list[Point]:
         """The points that no other beats in one of cycles, energy and area without losing in another."""
         kept: list[tuple[tuple[float, float, float], Point]] = []
-        for point in sorted(self.solved, key=lambda point: point.costs):
+        for point in sorted(self.comparable, key=lambda point: point.costs):
             costs = point.costs
             # Whatever beats this point was sorted ahead of it, so its cycles are no more.
             if not any(other[1] <= costs[1] and other[2] <= costs[2] and other != costs for other, _ in kept):
