@@ -37,7 +37,7 @@ def diagnosed(result: Result) -> dict[str, Any]:
     fields, hw = result.to_json(), result.hw
     layers = [layer for layer in fields["layers"] if layer["where"] == "accelerator"]
     for row, layer in zip(result.layers, layers, strict=True):
-        causes = causes_of(row.layer.shape, hw, row.solution, layer["macs"])
+        causes = causes_of(row.layer.shape, result.hardware_of(row), row.solution, row.macs)
         layer |= _verdict(causes, hw, layer["predicted"], row.solution.mapping.flow)
     causes = weighted_sum((layer["count"], layer["causes"]) for layer in layers)
     flows = {row.solution.mapping.flow for row in result.layers}

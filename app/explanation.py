@@ -1,5 +1,6 @@
 """Why a workload takes the time and energy that it does, and what would help."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, Unpack
@@ -7,13 +8,13 @@ from typing import Any, Unpack
 from gridfold.arch.area import area_mm2
 from gridfold.diagnosis import diagnosed
 from gridfold.hardware import HardwareSource, Overrides
+from gridfold.models import Source
 from gridfold.planning import MappingOptions, solve
 from gridfold.progress import Progress, no_progress
 from gridfold.result import Result
 from gridfold.suggestions import Baseline, Change, Suggestion, directions
 from gridfold.workload.errors import GridfoldError, InputError
 from gridfold.workload.llm import Phase
-from gridfold.workload.load import WorkloadSource
 
 DEFAULT_CLOCK_MHZ = 1000.0
 # The supply of the default energies. Those of any description are taken to be for it.
@@ -78,7 +79,7 @@ class Explanation:
 
 
 def explain(
-    workload: WorkloadSource,
+    workload: Source,
     hw: HardwareSource | None = None,
     *,
     overrides: Overrides | None = None,
@@ -86,6 +87,7 @@ def explain(
     batch: int | None = None,
     seq: int | None = None,
     phase: Phase | None = None,
+    dims: Mapping[str, int] | None = None,
     clock_mhz: float = DEFAULT_CLOCK_MHZ,
     voltage: float = NOMINAL_VOLTAGE,
     suggest: bool = True,
@@ -99,11 +101,12 @@ def explain(
     ):
         if not low <= value <= high:
             raise InputError(f"the {name} must be between {low:,} and {high:,} {unit}; got {value:g}")
-    keywords: dict[str, Any] = {"layers": layers, "batch": batch, "seq": seq, "phase": phase, **options}
+    keywords: dict[str, Any] = {"layers": layers, "batch": batch, "seq": seq, "phase": phase, "dims": dims}
+    keywords |= options
     result = solve(workload, hw, overrides=overrides, progress=progress, **keywords)
     if not result.macs:
         raise InputError(
-            f"no layer of {result.workload} runs on the accelerator, so there is nothing to explain"
+            f"no product of {result.workload} runs on the accelerator, so there is nothing to explain"
         )
     cost, searching = result.predicted, keywords | {"mapping": None, "certificate": None}
     baseline = Baseline(workload, result.hw, searching, result.macs, cost.cycles, cost.energy_pj)

@@ -8,6 +8,7 @@ from gridfold.explanation import Explanation
 from gridfold.listing import energy_table
 from gridfold.mapping.slots import CLASSES
 from gridfold.suggestions import LEAST_GAIN
+from gridfold.table import short_name
 from gridfold.text import aligned, printable
 
 WIDTH = 100
@@ -28,9 +29,18 @@ def print_explanation(explanation: Explanation) -> None:
         _operating_lines(explanation.operating_point),
         aligned(gains, left=["Solved again with", "Options"]) if gains else [],
         textwrap.wrap(no_gains, WIDTH),
-        [f"Note: {note}" for note in result.notes],
+        [f"Note: {note}" for note in notes_of(fields)],
     ]
     print(printable("\n\n".join("\n".join(lines) for lines in paragraphs if lines)))
+
+
+def notes_of(fields: dict[str, Any]) -> list[str]:
+    """A result's notes, and one on the host's work."""
+    host = fields["total"].get("host", {})
+    if not host.get("nodes"):
+        return fields["notes"]
+    work = f"{host['nodes']:,} nodes, with {host['bytes']:,} bytes and {host['macs']:,} MACs"
+    return [*fields["notes"], f"The host's work is in no time or energy here: {work}."]
 
 
 def _slot_table(total: dict[str, Any]) -> list[str]:
@@ -53,7 +63,7 @@ def _layer_table(layers: list[dict[str, Any]], all_cycles: int) -> list[str]:
         cycles, everything = layer["predicted"]["cycles"], sum(layer["slots"].values())
         rows.append(
             {
-                "Layer": printable(layer["name"]) + (f" x{layer['count']}" if layer["count"] > 1 else ""),
+                "Layer": short_name(layer["name"]) + (f" x{layer['count']}" if layer["count"] > 1 else ""),
                 "Cycles": f"{cycles:,}",
                 "Time": f"{layer['count'] * cycles / all_cycles:.1%}",
                 **{headings[name]: f"{slots / everything:.1%}" for name, slots in layer["slots"].items()},

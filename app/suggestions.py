@@ -9,10 +9,10 @@ from gridfold.arch.generated import Generated
 from gridfold.arch.hardware import Hardware, load_hardware
 from gridfold.arch.modelled import Modelled
 from gridfold.mapping.cost import Objective, score
+from gridfold.models import Source
 from gridfold.planning import solve
 from gridfold.result import Result
 from gridfold.workload.errors import InputError
-from gridfold.workload.load import WorkloadSource
 from gridfold.workload.shapes import Conv
 
 BATCH_FACTOR = 4
@@ -59,7 +59,7 @@ class Suggestion:
 class Baseline:
     """What was solved, and what it cost."""
 
-    workload: WorkloadSource
+    workload: Source
     hw: Hardware
     keywords: dict[str, Any]
     macs: int
@@ -84,6 +84,8 @@ class Baseline:
     def _solved(self, change: Change) -> Suggestion:
         result = solve(self.workload, self.hw, overrides=change.keys, **self.keywords | change.keywords)
         cost, work = result.predicted, result.macs / self.macs
+        if work < 1 or (change.kind == "batch" and work == 1):
+            raise InputError("the change moves work to the host, or the batch is no larger")
         energy_gain = work * self.energy_pj / cost.energy_pj if cost.energy_pj else 1.0
         speedup = work * self.cycles / cost.cycles
         return Suggestion(
@@ -101,8 +103,8 @@ def directions(result: Result, keywords: dict[str, Any]) -> list[list[Change]]:
         changes = [*_generated(hw), *_freedoms(result)]
     if keywords.get("mapping") is not None:
         changes.append(Change("mapping", "The solver's own mapping", "without --mapping"))
-    shapes = [row.layer.shape for row in result.layers]
-    images = max((shape.n for shape in shapes if isinstance(shape, Conv)), default=1)
+    shapes = [row.layer.shape for row in result.layers if row.macs]
+    images = next((shape.n for shape in shapes if isinstance(shape, Conv)), 1)
     batch = BATCH_FACTOR * (keywords.get("batch") or images)
     changes.append(Change("batch", f"A batch of {batch}", f"--batch {batch}", keywords={"batch": batch}))
     return [steps for steps in (*found, *([change] for change in changes)) if steps]

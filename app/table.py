@@ -47,13 +47,13 @@ def _table(result: Result) -> list[str]:
     return aligned(rows, left=["Layer", "MxNxK", "Flow", "Fused", "Check"]) if rows else []
 
 
-def _short(name: str) -> str:
+def short_name(name: str) -> str:
     half = (_NAME_WIDTH - len("...")) // 2
     return printable(name if len(name) <= _NAME_WIDTH else f"{name[:half]}...{name[-half:]}")
 
 
 def _host_cells(node: HostResult) -> dict[str, str]:
-    return {"Layer": _short(node.name), "MxNxK": printable(node.op), "Flow": "host"}
+    return {"Layer": short_name(node.name), "MxNxK": printable(node.op), "Flow": "host"}
 
 
 def _host_lines(result: Result) -> list[str]:
@@ -77,7 +77,7 @@ def _host_lines(result: Result) -> list[str]:
 def _layer_cells(result: Result, row: LayerResult) -> dict[str, str]:
     layer, run = row.layer, row.measurement
     cells = {
-        "Layer": _short(layer.name) + (f" x{layer.count}" if layer.count > 1 else ""),
+        "Layer": short_name(layer.name) + (f" x{layer.count}" if layer.count > 1 else ""),
         "MxNxK": _as_gemm(layer.shape) if row.macs else "helper",
         "Flow": row.solution.mapping.flow or "",
         "Fused": _fused(layer.shape),

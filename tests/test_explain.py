@@ -4,7 +4,9 @@ import json
 import random
 import shlex
 
+import onnx
 import pytest
+from model_cases import Net
 from post_cases import random_fused_shape
 from random_cases import random_mapping, random_operands, random_shape
 from test_hardware import MAVEC, SYSTOLIC
@@ -139,6 +141,20 @@ def test_each_suggestion_gains_what_map_gives_for_its_options(cli, network, hard
     gains = [each["speedup"] * each["energy_gain"] for each in result["suggestions"]]
     assert gains == sorted(gains, reverse=True) and gains[0] > 1.1
     assert result["diagnosis"].endswith("thin.")
+
+
+def test_a_model_is_explained_with_its_host_nodes_apart(cli, tmp_path):
+    net = Net(0)
+    x = net.qdq(net.input(net.normal(2, 3, 6, 6), ("batch", 3, 6, "width")), 0.03)
+    net.Softmax(net.qdq(net.Conv(x, net.weights(5, 3, 3, 3), net.normal(5)), 0.04), axis=1)
+    onnx.save(net.model(), path := tmp_path / "net.onnx")
+    sized = (path, "--hw", "systolic-4x4", "--batch", 2, "--dim", "width=7")
+    result = cli("explain", *sized, "--json").json
+    assert all(("slots" in layer) == (layer["where"] == "accelerator") for layer in result["layers"])
+    assert result["total"]["slots"]["useful"] == 2 * 4 * 5 * 5 * 27
+    (batch,) = (each for each in result["suggestions"] if each["kind"] == "batch")
+    assert batch["options"] == "--batch 8" and batch["speedup"] > 1
+    assert "The host's work" in cli("explain", *sized, "--no-suggestions").out
 
 
 def test_processes_give_the_same_suggestions(network, monkeypatch):

@@ -5,7 +5,9 @@ import random
 import shutil
 
 import numpy as np
+import onnx
 import pytest
+from model_cases import Net
 from playwright.sync_api import expect, sync_playwright
 from random_cases import random_mapping, random_operands, random_shape
 
@@ -110,7 +112,10 @@ def test_recordings_equal_the_counters_and_the_predicted_timeline():
             assert len(recording.window) == min(WINDOW_CYCLES, cycles - recording.window_start), seed
             if len(recording.window) < WINDOW_CYCLES:
                 assert (recording.window[:, :-1, :, -1] & 1).sum() == shape.macs, seed
-            measured, predicted = measured_timeline(recording, hw), predicted_timeline(shape, hw, mapping, 1)
+            measured, predicted = (
+                measured_timeline(recording, hw),
+                predicted_timeline(shape, hw, mapping, 10**6),
+            )
             for engine in ENGINES:
                 ahead = np.cumsum(np.subtract(measured["shares"][engine], predicted["shares"][engine]))
                 # Beats are counted at the port, which is a register away from where the model has them.
@@ -118,11 +123,10 @@ def test_recordings_equal_the_counters_and_the_predicted_timeline():
                 assert abs(ahead).max() * recording.bin_cycles <= allowed, (seed, engine)
 
 
-def test_a_predicted_timeline_stops_at_its_limit(monkeypatch):
-    monkeypatch.setattr("gridfold.report.timelines.MOST_STEPS", 50)
+def test_a_predicted_timeline_stops_at_its_limit():
     hw, shape = load_hardware("systolic-4x4"), Gemm(2**17, 2**17, 2**17)
     solution = solve(shape, hw, time_limit=0)
-    assert 0 < predicted_timeline(shape, hw, solution.mapping, 1)["cycles"] < solution.cost.cycles / 1000
+    assert 0 < predicted_timeline(shape, hw, solution.mapping, 50)["cycles"] < solution.cost.cycles / 1000
 
 
 def test_the_page_of_a_network_run(report, network):
@@ -225,6 +229,31 @@ def test_the_box_shows_which_shadow_stays(report, tmp_path):
             assert unmoved == list(tensor)
             assert f"{tensor or 'no shadow'} stays" in page.inner_text("#box-move")
     assert page.inner_text("#box-transport output") == "step 6 of 32"
+
+
+def test_the_page_of_a_model_has_host_rows_and_each_layers_own_recording(report):
+    net = Net(0)
+    x = net.qdq(net.input(net.normal(1, 3, 6, 6)), 0.03)
+    for before, filters in ((3, 9), (9, 2)):
+        x = net.qdq(net.Conv(x, net.weights(filters, before, 3, 3), net.normal(filters), pads=[1] * 4), 0.04)
+    net.Softmax(x, axis=1)
+    onnx.save(net.model(), "net.onnx")
+    page, result = report("run", "net.onnx", *SYSTOLIC)
+    layers = [layer for layer in result["layers"] if layer["where"] == "accelerator"]
+    assert (len(layers), result["total"]["lists"]) == (2, 1)
+    assert column(page, 2) == [layer["name"] for layer in result["layers"]]
+    assert "Softmax on the host" in page.inner_text("#layers")
+    recorded = page.evaluate("DATA.layers.map(layer => [layer.timeline.source, layer.timeline.cycles])")
+    assert recorded == [["measured", layer["measured"]["cycles"]] for layer in layers]
+
+
+def test_a_model_that_runs_wholly_on_the_host_has_a_page_and_no_explanation(cli, tmp_path):
+    net = Net(0)
+    net.Softmax(net.input(net.normal(1, 3)), axis=1)
+    onnx.save(net.model(), "net.onnx")
+    assert cli("map", "net.onnx", "--report", "net.html").status == 0
+    assert "Softmax on the host" in (tmp_path / "net.html").read_text()
+    assert "nothing to explain" in cli("explain", "net.onnx").err
 
 
 def test_the_page_of_an_explanation(report):

@@ -31,6 +31,7 @@ def execute(args: Namespace) -> list[str]:
             batch=args.batch,
             seq=args.seq,
             phase=args.phase,
+            dims=dict(args.dim),
             suggest=args.suggest,
             progress=progress,
             **stated,

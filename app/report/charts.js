@@ -9,6 +9,7 @@ const costOf = (layer) => layer.measured ?? layer.predicted;
 
 function drawRoofline(chosen) {
   const layers = DATA.layers.filter((layer) => layer.macs), slope = DATA.bytes_per_cycle;
+  if (!layers.length) return plot("roofline", [], {});
   const x = layers.map((layer) => layer.macs / layer.dram_bytes);
   const y = layers.map((layer) => layer.macs / costOf(layer).cycles);
   const least = (numbers) => numbers.reduce((a, b) => Math.min(a, b));

@@ -2,11 +2,11 @@
 
 from typing import Any
 
-from gridfold.arch.hardware import Hardware
+from gridfold.arch.hardware import Hardware, generated
 from gridfold.arch.modelled import Modelled
 from gridfold.diagnosis import CAUSE_LABELS, LABELS, diagnosed
 from gridfold.explanation import Explanation
-from gridfold.explanation_text import operating_figures, suggestion_rows
+from gridfold.explanation_text import notes_of, operating_figures, suggestion_rows
 from gridfold.listing import loop_nest
 from gridfold.mapping.slots import CLASSES
 from gridfold.report.box import box
@@ -18,6 +18,8 @@ from gridfold.text import printable
 # To bound the page's size, only the layers that take longest get these.
 MOST_TIMELINES = 100
 MOST_WINDOWS = 4
+# Blocks that a predicted timeline follows: in a layer, and in all layers.
+MOST_STEPS, MOST_STEPS_IN_ALL = 20_000, 100_000
 
 
 def result_page(subject: Result | Explanation) -> dict[str, Any]:
@@ -38,22 +40,24 @@ def result_page(subject: Result | Explanation) -> dict[str, Any]:
             "box": box(shape, hw, mapping),
             "dram_bytes": _dram_bytes(hw, layer.get("measured", layer["predicted"])),
         }
-    longest = sorted(
-        zip(result.layers, layers, strict=True), key=lambda pair: -pair[1]["count"] * pair[0].cycles
-    )
+    longest = sorted(range(len(layers)), key=lambda at: -layers[at]["count"] * result.layers[at].cycles)
     windows = 0
-    for row, layer in [] if isinstance(hw, Modelled) else longest[:MOST_TIMELINES]:
-        assert not isinstance(hw, Modelled)
+    for index in [] if isinstance(hw, Modelled) else longest[:MOST_TIMELINES]:
+        row, layer = result.layers[index], layers[index]
+        build, mapping = generated(result.hardware_of(row)), row.solution.mapping
         if recording := row.measurement and row.measurement.recording:
-            layer["timeline"] = measured_timeline(recording, hw)
+            layer["timeline"] = measured_timeline(recording, build)
             if windows < MOST_WINDOWS and recording.window_shape[0]:
-                layer["signals"], windows = signals(recording, row.solution.mapping), windows + 1
+                layer["signals"], windows = signals(recording, mapping), windows + 1
         else:
-            layer["timeline"] = predicted_timeline(row.layer.shape, hw, row.solution.mapping, len(layers))
+            steps = min(MOST_STEPS, MOST_STEPS_IN_ALL // min(len(layers), MOST_TIMELINES))
+            layer["timeline"] = predicted_timeline(row.layer.shape, build, mapping, steps)
     return {
         "result": fields,
         "point": point and point | {"figures": operating_figures(point)},
         "suggestions": suggestion_rows(fields),
+        "notes": notes_of(fields),
+        "macs": result.macs,
         "pes": hw.pes,
         "windows": windows,
         "labels": LABELS | CAUSE_LABELS,
@@ -61,7 +65,7 @@ def result_page(subject: Result | Explanation) -> dict[str, Any]:
         "data": {
             "layers": layers,
             "total": fields["total"],
-            "first": longest[0][1]["index"] if longest else None,
+            "first": next(iter(longest), None),
             "pes": hw.pes,
             "bytes_per_cycle": _bytes_per_cycle(hw),
             "modelled": isinstance(hw, Modelled),

@@ -15,8 +15,6 @@ from gridfold.tb.recording import BINS, Recording
 from gridfold.workload.shapes import Shape
 
 ENGINES = ("load", "compute", "store")
-# Blocks followed one by one: in a layer, and in all layers.
-MOST_STEPS, MOST_STEPS_IN_ALL = 20_000, 100_000
 
 
 def measured_timeline(recording: Recording, hw: Generated) -> dict[str, Any]:
@@ -31,9 +29,8 @@ def measured_timeline(recording: Recording, hw: Generated) -> dict[str, Any]:
     return _timeline("measured", edges, busy)
 
 
-def predicted_timeline(shape: Shape, hw: Generated, mapping: Mapping, layers: int) -> dict[str, Any]:
-    steps = min(MOST_STEPS, MOST_STEPS_IN_ALL // min(layers, 100))
-    spans, cycles = activity(to_plan(shape, hw, mapping), steps)
+def predicted_timeline(shape: Shape, hw: Generated, mapping: Mapping, most_steps: int) -> dict[str, Any]:
+    spans, cycles = activity(to_plan(shape, hw, mapping), most_steps)
     edges, busy = _edges(cycles, ceil_pow2(-(-cycles // BINS))), {}
     for engine in ENGINES:
         # An engine's spans never overlap, so its work so far rises through each and is level between.
