@@ -6,8 +6,10 @@ from typing import TYPE_CHECKING
 if TYPE_CHECKING:
     from gridfold.accelerator import Accelerator as Accelerator
     from gridfold.certificates import check as check
+    from gridfold.explanation import explain as explain
     from gridfold.planning import solve as solve
     from gridfold.quantization import quantize as quantize
+    from gridfold.report import write_report as write_report
     from gridfold.result import Result as Result
     from gridfold.sweeps.api import sweep as sweep
     from gridfold.sweeps.result import Sweep as Sweep
@@ -19,6 +21,8 @@ else:
     _HOMES = {
         "Accelerator": "accelerator",
         "check": "certificates",
+        "explain": "explanation",
+        "write_report": "report",
         "solve": "planning",
         "quantize": "quantization",
         "Result": "result",
