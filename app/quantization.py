@@ -24,6 +24,7 @@ from gridfold.quantization_plan import (
     PRODUCTS,
     chosen_nodes,
     join_biases,
+    make_room_for_sums,
     normalize,
     weights_with_one_scale,
 )
@@ -148,6 +149,7 @@ def _quantize(source: Path, target: Path, runs: Sequence[Feed], operands_only: b
     )
     quantized = onnx.load(target)
     join_biases(quantized.graph, model.graph)
+    make_room_for_sums(quantized.graph)
     onnx.save(quantized, target)
     return layers
 

@@ -1,8 +1,10 @@
-"""Decides which nodes of a float graph become int8, and puts them in the forms that the quantizer handles."""
+"""What comes before and after onnxruntime's quantizer: the choice of nodes, and repairs to its graphs."""
 
 from collections.abc import Iterator, Sequence
+from typing import Any
 
-from onnx import GraphProto, NodeProto, helper
+import numpy as np
+from onnx import GraphProto, NodeProto, helper, numpy_helper
 
 PRODUCTS = {"Conv", "ConvTranspose", "Gemm", "MatMul"}
 # What can follow a product on the accelerator. The rest runs on the host, where integers would gain nothing.
@@ -80,6 +82,32 @@ def join_biases(quantized: GraphProto, original: GraphProto) -> None:
     _drop_unused(quantized)
 
 
+def make_room_for_sums(quantized: GraphProto) -> None:
+    """Doubles the scale of each channel whose bias takes over half of int32.
+
+    In a channel that training has killed, the quantizer lets the bias fill int32, and any sum would overflow.
+    """
+    constants = {tensor.name: tensor for tensor in quantized.initializer}
+    stored = {
+        node.output[0]: node
+        for node in quantized.node
+        if node.op_type == "DequantizeLinear" and node.input[0] in constants
+    }
+    for node in quantized.node:
+        if node.op_type not in PRODUCTS or len(node.input) < 3 or not stored.keys() >= set(node.input[1:]):
+            continue
+        bias = numpy_helper.to_array(constants[stored[node.input[2]].input[0]])
+        if not (full := np.abs(bias.astype(np.int64)) > 2**30).any():
+            continue
+        for operand in (stored[name] for name in node.input[1:]):
+            values, scale = (numpy_helper.to_array(constants[name]) for name in operand.input[:2])
+            factor = 1 + (full if scale.size > 1 else np.array(True))
+            along = factor.reshape(-1, *[1] * (values.ndim - 1 - _attribute(operand, "axis") % values.ndim))
+            changed = (np.rint(values / along).astype(values.dtype), (scale * factor).astype(scale.dtype))
+            for name, array in zip(operand.input, changed, strict=False):
+                constants[name].CopyFrom(numpy_helper.from_array(np.asarray(array), name))
+
+
 def _drop_unused(graph: GraphProto) -> None:
     used = {value.name for value in graph.output}
     for index in reversed(range(len(graph.node))):
@@ -100,5 +128,5 @@ def _reads(node: NodeProto) -> Iterator[str]:
             yield from _reads(inner)
 
 
-def _attribute(node: NodeProto, name: str) -> object:
+def _attribute(node: NodeProto, name: str) -> Any:
     return next((helper.get_attribute_value(found) for found in node.attribute if found.name == name), 1)

@@ -135,6 +135,23 @@ def test_a_pooling_written_as_a_mean_stays_on_the_accelerator():
     assert re.fullmatch("h?a{2,}h?", "".join(layer["where"][0] for layer in layers)), layers
 
 
+def test_the_bias_of_a_dead_channel_leaves_room_for_its_sums():
+    def build(w, _):
+        weights = np.random.default_rng(2).normal(0, 0.2, (3, 3, 3, 3)) * np.reshape(
+            [1, 1e-7, 1], (3, 1, 1, 1)
+        )
+        bias = w.constant("bias", [0.1, -2, 0.3], np.float32)
+        w.node("Conv", "conv", "x", w.constant("weights", weights, np.float32), bias)
+
+    assert (
+        quantize(model_of({"x": [1, 3, 8, 8]}, None, build), IMAGES, "int8.onnx").outputs[0].relative < 0.02
+    )
+    (bias,) = (
+        tensor for tensor in onnx.load("int8.onnx").graph.initializer if tensor.name == "bias_quantized"
+    )
+    assert -(2**30) <= onnx.numpy_helper.to_array(bias)[1] < -(2**29)
+
+
 def test_an_attention_mask_stays_in_float():
     samples = {"x": RNG.normal(size=(9, 4, 6)), "mask": np.triu(np.full((9, 4, 4), -1e30), 1)}
     assert quantize(attention(), samples, "int8.onnx").outputs[0].relative < 0.03
