@@ -124,6 +124,14 @@ def test_a_narrower_format_is_announced(dtype, tolerance):
     np.testing.assert_allclose(*result.outputs.values(), expected, atol=tolerance, strict=True)
 
 
+def test_a_quantized_model_runs_in_floats_where_there_is_no_int8():
+    net, (name, overrides) = quantized(), FABRICS["mavec"]
+    with gridfold.Accelerator(name, overrides=overrides) as live:
+        result = live.run(net.model(), net.feeds, dtype="fp32")
+    assert [row.role.dtype for row in result.layers] == ["fp32"] * 2 and "dtype=int8" in result.notes[0]
+    assert_answer(*result.outputs.values(), net, net.feeds["x0"])
+
+
 def test_a_float_model_on_int8_hardware_only_maps(cli):
     onnx.save(floats().model(), "net.onnx")
     refused, mapped = cli("run", "net.onnx", *HW), cli("map", "net.onnx", *HW)
