@@ -12,7 +12,7 @@ import msgspec
 from gridfold.arch.generated import Generated
 from gridfold.arch.mavec import Mavec, mavec_preset
 from gridfold.arch.modelled import PRESETS, Modelled
-from gridfold.arch.systolic import Systolic, systolic_preset
+from gridfold.arch.systolic import ULX3S, Systolic, systolic_preset
 from gridfold.workload.errors import InputError
 from gridfold.workload.files import read_text
 from gridfold.workload.spelling import closest, suggestion
@@ -91,14 +91,20 @@ def _read(spec: str) -> tuple[dict[str, Any], list[str]]:
     name = spec.lower()
     if size := re.fullmatch(r"(systolic|mavec)-(\d{1,9})[x×](\d{1,9})", name):
         return (mavec_preset if size[1] == "mavec" else systolic_preset)(int(size[2]), int(size[3])), []
+    if name == "ulx3s":
+        return copy.deepcopy(ULX3S), []
     if name in PRESETS:
         return {"name": name} | copy.deepcopy(PRESETS[name]), []
     path = Path(spec)
     if not path.is_file():
         sides = "x".join((re.findall(r"\d+", spec) * 2)[:2]) or "16x16"
-        hint = "" if path.suffix else suggestion(spec, [f"systolic-{sides}", f"mavec-{sides}", *PRESETS])
+        hint = (
+            ""
+            if path.suffix
+            else suggestion(spec, [f"systolic-{sides}", f"mavec-{sides}", "ulx3s", *PRESETS])
+        )
         raise InputError(
-            f"hardware {spec!r} is neither a preset (systolic-RxC, mavec-RxC, "
+            f"hardware {spec!r} is neither a preset (systolic-RxC, mavec-RxC, ulx3s, "
             f"{', '.join(PRESETS)}) nor a file{hint}"
         )
     text = read_text(path, MAX_FILE_BYTES)

@@ -23,7 +23,6 @@ FLOWS: tuple[Flow, ...] = (*DATAFLOWS, *LAYOUTS)
 Kib = Annotated[int, Meta(ge=1, le=16384)]
 Picojoules = Annotated[float, Meta(ge=0, le=1e9)]
 
-SCRATCHPAD_BANKS = 8
 MAX_LATENCY = 1000
 _SPARE_READS = 8
 
@@ -50,10 +49,12 @@ class Shell(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     dtype: Dtype = "int8"
     formats: Annotated[tuple[Dtype, ...], Meta(min_length=1)] | None = None
     scratchpad_kib: Kib = 256
+    scratchpad_banks: Literal[4, 8] = 8
     accumulator_kib: Kib = 64
     bus_bits: Literal[32, 64, 128, 256, 512, 1024] = 128
     memory_latency: Annotated[int, Meta(ge=1, le=MAX_LATENCY)] = 32
     post_lanes: Literal[1, 2, 4, 8, 16, 32, 64, 128] | None = None
+    multiplier_stages: Annotated[int, Meta(ge=0, le=8)] = 0
     mac_pj: Picojoules | None = None
     dram_pj: Picojoules = 162.5
     scratchpad_pj: Picojoules | None = None
@@ -63,11 +64,13 @@ class Shell(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     def __post_init__(self) -> None:
         if self.formats and self.dtype not in self.formats:
             raise ValueError(f"dtype is {self.dtype}, which is not among formats ({', '.join(self.formats)})")
+        if self.multiplier_stages and self.has_floats:
+            raise ValueError("multiplier_stages is for the integer multiplier, in a build without floats")
         if self.slice_bytes > self.bus_bytes:
             most = self.bus_bytes // self.held_formats[-1].bytes
             raise ValueError(f"post_lanes must be at most {most}, the elements in a beat of this bus")
         least = {
-            "scratchpad_kib": SCRATCHPAD_BANKS * 4 * self.word_bytes,
+            "scratchpad_kib": self.scratchpad_banks * 4 * self.word_bytes,
             "accumulator_kib": 2 * 2 * SUM_BYTES * self.accumulator_lanes,
         }
         for key, size in least.items():
@@ -139,7 +142,7 @@ class Shell(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
 
     @property
     def multiply_latency(self) -> int:
-        return FLOAT_MULTIPLY if self.has_floats else timing.INTEGER_MULTIPLY
+        return FLOAT_MULTIPLY if self.has_floats else timing.INTEGER_MULTIPLY + self.multiplier_stages
 
     @property
     def add_latency(self) -> int:
@@ -184,7 +187,7 @@ class Shell(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     @property
     def bank_bytes(self) -> int:
         """The unit in which a mapping splits the scratchpad. The last bank may be shorter."""
-        return ceil_pow2(self.scratchpad_bytes) // SCRATCHPAD_BANKS
+        return ceil_pow2(self.scratchpad_bytes) // self.scratchpad_banks
 
     @property
     def banks(self) -> int:

@@ -5,7 +5,7 @@ from typing import Annotated, ClassVar, Literal, Self
 from msgspec import Meta
 from msgspec.structs import replace
 
-from gridfold.arch.formats import SUM_BYTES
+from gridfold.arch.formats import INTEGER_BITS, SUM_BYTES
 from gridfold.arch.shell import DATAFLOWS, Dataflow, Flow, Shell, ceil_pow2
 
 Side = Annotated[int, Meta(ge=1, le=128)]
@@ -61,6 +61,15 @@ class Systolic(Shell, frozen=True, kw_only=True):
         return self.cols
 
     @property
+    def column_sum_bits(self) -> int:
+        """An integer sum that moves down a column has only a product from each row."""
+        return (
+            32
+            if self.has_floats or "os" in self.flows
+            else 2 * INTEGER_BITS - 1 + (self.rows - 1).bit_length()
+        )
+
+    @property
     def chains(self) -> int:
         """A pipelined adder feeds the PE this many rows down, so a column has this many interleaved sums."""
         return min(self.add_latency, self.rows)
@@ -74,3 +83,17 @@ def systolic_preset(rows: int, cols: int) -> dict[str, object]:
     """The keys of `systolic-RxC`. Its accumulator grows, if need be, to hold two folds."""
     two_folds_kib = ceil_pow2(2 * SUM_BYTES * max(rows, cols) * cols) // 1024
     return {"fabric": "systolic", "rows": rows, "cols": cols, "accumulator_kib": max(64, two_folds_kib)}
+
+
+# For an ECP5-85F: the array and the post-ops take 152 of its 156 multipliers.
+ULX3S: dict[str, object] = {
+    "rows": 16,
+    "cols": 8,
+    "dataflows": ["ws", "dw"],
+    "scratchpad_kib": 64,
+    "scratchpad_banks": 4,
+    "accumulator_kib": 32,
+    "bus_bits": 64,
+    "post_lanes": 4,
+    "memory_latency": 10,
+}

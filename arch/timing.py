@@ -17,7 +17,7 @@ QUEUE = 2
 SEQUENCER_SETTLE = 4
 SEQUENCER_STEP = SEQUENCER_SETTLE + 2
 WINDOW = 2
-SCRATCHPAD_READ = RAM_READ + 5
+SCRATCHPAD_READ = RAM_READ + 6
 SCRATCHPAD_WRITE = 3
 INTEGER_MULTIPLY = 2
 # Sums follow their address into the accumulator by this much, while the old sums are read.
@@ -34,13 +34,13 @@ _STEP_TO_FEED = 4
 
 # From one event to another. The odd cycle is the register that carries the news between engines.
 START_TO_FETCH = 1
-FETCHED_TO_ISSUE = 2 + SEQUENCER_SETTLE
-ISSUE_TO_READ = _BLOCK_TO_BURST + 1
+FETCHED_TO_ISSUE = 3 + SEQUENCER_SETTLE
+ISSUE_TO_READ = _BLOCK_TO_BURST + 2
 ISSUE_TO_FEED = QUEUE + _STEP_TO_FEED
 LOADED_TO_FEED = SCRATCHPAD_WRITE + _STEP_TO_FEED - 1
 FED_TO_ISSUE = 1
 STORED_TO_FEED = _STEP_TO_FEED
 FILLED_TO_WRITE = 2 + _BLOCK_TO_BURST + ACCUMULATOR_READ
-# The walker's register, and the one that gathers a beat.
-POST_TO_WRITE = POST_OPS + 2
+# The walker's three registers, and the one that gathers a beat.
+POST_TO_WRITE = POST_OPS + 4
 RESPONSE_TO_INTERRUPT = 1

@@ -14,7 +14,7 @@ from gridfold.rtl.axi import Bus, axi_lite_slave, axi_master
 from gridfold.rtl.control import Control
 from gridfold.rtl.engines import Engines
 from gridfold.rtl.guard import Guard
-from gridfold.rtl.parts import delay, register, wire
+from gridfold.rtl.parts import any_of, delay, register, wire
 from gridfold.rtl.probes import Probes
 from gridfold.rtl.shared import Library
 
@@ -53,11 +53,13 @@ class Accelerator(wiring.Component):
 
         remaining = Signal(32, reset_less=True)
         more = Signal(reset_less=True)
+        any_remaining = register(m, remaining != 0, "any_remaining")
         faulted = Signal()
+        is_empty = register(m, control.count == 0, "is_empty")
         with m.FSM() as fsm:
             with m.State("idle"), m.If(control.start):
                 m.d.sync += [engines.address.eq(control.address), remaining.eq(control.count), more.eq(0)]
-                with m.If(control.count == 0):
+                with m.If(is_empty):
                     m.next = "end"
                 with m.Else():
                     m.next = "ask"
@@ -67,9 +69,9 @@ class Accelerator(wiring.Component):
                     engines.address.eq(engines.address + DESCRIPTOR_BYTES),
                     remaining.eq(remaining - 1),
                 ]
-                m.d.sync += more.eq(remaining != 1)
                 m.next = "fetch"
             with m.State("fetch"):
+                m.d.sync += more.eq(any_remaining)
                 with m.If(guard.halt):
                     m.next = "halt"
                 with m.Elif(engines.starts):
@@ -105,12 +107,13 @@ class Accelerator(wiring.Component):
             Status.WRITE_ERROR: guard.write_error,
             Status.FABRIC_ERROR: engines.fabric_error,
             Status.OUTSIDE_WINDOW: guard.outside,
-            Status.BAD_DESCRIPTOR: engines.malformed | (engines.fetch & misaligned),
+            Status.BAD_DESCRIPTOR: engines.malformed
+            | register(m, engines.fetch & misaligned, "misaligned", reset=True),
             Status.STALLED: _expires(m, ~timed | engines.feeding | ~guard.quiet),
             Status.ABORTED: control.abort,
         }
         # Only the first cause is reported: the rest may be its consequences.
-        raised = wire(m, sum(Mux(causes[fault] & working, int(fault), 0) for fault in FAULTS), "raised")
+        raised = wire(m, any_of([Mux(causes[fault] & working, int(fault), 0) for fault in FAULTS]), "raised")
         m.d.comb += faulted.eq(Cat(causes.values()).any() & working)
         with m.If(faulted):
             m.d.sync += guard.halt.eq(1)

@@ -147,7 +147,7 @@ class Accumulator(wiring.Component):
                 )
             ),
             self.filled.eq(delay(m, target.fills, RAM_READ + 2 + hw.add_latency, "filled", reset=True)),
-            self.reads.eq(Mux(target.adds, target.lanes, 0)),
+            self.reads.eq(register(m, Mux(target.adds, target.lanes, 0), "read_lanes")),
             self.updates.eq(target.lanes),
         ]
         return m

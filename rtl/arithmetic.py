@@ -9,7 +9,7 @@ from gridfold.arch.shell import Shell
 from gridfold.arch.timing import INTEGER_MULTIPLY
 from gridfold.rtl.floats import FloatAdder, FloatMultiplier, float_maximum
 from gridfold.rtl.multiplier import Multiplier
-from gridfold.rtl.parts import delay, larger, register, wire
+from gridfold.rtl.parts import delay, larger, wire
 from gridfold.rtl.shared import Library
 
 
@@ -37,12 +37,12 @@ class Arithmetic:
 
         def integer() -> Value:
             wanted = valid & ~self.is_float if self.hw.has_floats else valid
-            left, right = a[:INTEGER_BITS], b[:INTEGER_BITS]
-            live = wire(m, wanted & left.any() & right.any(), "integer_live")
-            gated.append(register(m, wanted & ~live, "integer_gated"))
-            unit = Multiplier(INTEGER_BITS)
-            product = library.place(m, "integer_multiplier", unit, live=live, a=left, b=right)["product"]
-            late = delay(m, product, self.hw.multiply_latency - INTEGER_MULTIPLY, "product")
+            multiplier = Multiplier(INTEGER_BITS, self.hw.multiplier_stages)
+            unit = library.place(m, "integer_multiplier", multiplier, valid=wanted, a=a, b=b)
+            gated.append(unit["gated"])
+            late = delay(
+                m, unit["product"], self.hw.multiply_latency - INTEGER_MULTIPLY - multiplier.stages, "product"
+            )
             return wire(m, late, "integer_product", 32)
 
         def floating() -> Value:

@@ -10,7 +10,7 @@ from amaranth.lib.wiring import In, Out
 
 from gridfold.arch.timing import BURST_BEATS
 from gridfold.rtl.axi import REQUEST
-from gridfold.rtl.parts import Queue, fires, smaller, wire
+from gridfold.rtl.parts import Queue, Skid, beyond, loop_counter, smaller, wire
 
 TAG_BITS = 2
 # What ends with a piece of a block. Each implies those before it.
@@ -28,7 +28,7 @@ def block_layout(local_bits: int) -> data.StructLayout:
 
 
 def _segment_layout(local_bits: int) -> data.StructLayout:
-    sizes = {"local": local_bits, "bytes": local_bits}
+    sizes = {"local": local_bits, "more_bytes": local_bits}
     return data.StructLayout({"address": 32, **sizes, "ends": ENDS, "ends_block": 1, "tag": TAG_BITS})
 
 
@@ -65,57 +65,77 @@ class Gather(wiring.Component):
 
     def elaborate(self, platform: object) -> Module:
         m = Module()
-        new, out, pitches = self.i.payload, self.o.payload, self.pitches
+        new, pitches, bits = self.i.payload, self.pitches, self.local_bits
         names = ("image", "row", "col")
         busy = Signal()
-        block = Signal(block_layout(self.local_bits), reset_less=True)
-        left = [Signal(self.local_bits, name=f"{name}_left", reset_less=True) for name in names]
+        block = Signal(block_layout(bits), reset_less=True)
         address = [Signal(32, name=f"{name}_address", reset_less=True) for name in names]
-        local = [Signal(self.local_bits, name=f"{name}_local", reset_less=True) for name in names]
-        across = Signal(self.local_bits, reset_less=True)
-        across_memory = Signal(32, reset_less=True)
+        local = [Signal(bits, name=f"{name}_local", reset_less=True) for name in names]
+        # All three loops are at their ends while idle, too.
+        ends = [Signal(name=f"last_{name}", init=1) for name in names]
+        left = [
+            Cat(Signal(bits, name=f"{name}_left", reset_less=True), end)
+            for name, end in zip(names, ends, strict=True)
+        ]
+        restart = [loop_counter(bits, f"{name}_restart") for name in names]
+        across, across_memory = Signal(bits, reset_less=True), Signal(32, reset_less=True)
+        # One less than the bytes in a row, in what is left of it, and in a segment.
+        more_in_row, more_left, more_in_segment = (
+            Signal(bits, name=name, reset_less=True)
+            for name in ("more_in_row", "more_left", "more_in_segment")
+        )
         steps, local_pitches = (1, pitches.local[1], across), (*pitches.local[:2], across)
         memory_pitches = (*pitches.memory[:2], across_memory)
-        ends = [wire(m, (block.flat & (n < 2)) | (left[n] <= steps[n]), f"last_{names[n]}") for n in range(3)]
         ends_block = wire(m, Cat(ends).all(), "ends_block")
-        free = wire(m, self.o.ready | ~self.o.valid, "free")
+        new_across = wire(m, Mux(new.flat, new.segment, pitches.local[2]), "new_across", bits)
+
+        def begin() -> None:
+            m.d.sync += [busy.eq(self.i.valid), block.eq(new), across.eq(new_across)]
+            m.d.sync += across_memory.eq(Mux(new.flat, pitches.flat, pitches.memory[2]))
+            m.d.sync += [more_in_row.eq(new.width - 1), more_left.eq(new.width - 1)]
+            m.d.sync += more_in_segment.eq(new.segment - 1)
+            for level, size in enumerate((new.images, new.height, new.width)):
+                rest = beyond(size, (*steps[:2], new_across)[level])
+                rest = Cat(rest[:-1], rest[-1] | ~self.i.valid | (new.flat & (level < 2)))
+                m.d.sync += [left[level].eq(rest), restart[level].eq(rest)]
+                m.d.sync += [address[level].eq(new.address), local[level].eq(new.local)]
 
         def advance(level: int) -> None:
             next_local = local[level] + local_pitches[level]
             if pitches.dense is not None:
-                next_local = Mux(pitches.dense, local[2] + smaller(left[2], across), 0)
-            m.d.sync += left[level].eq(left[level] - steps[level])
+                next_local = Mux(pitches.dense, next_local if level == 2 else local[1] + block.width, 0)
+            m.d.sync += [
+                left[level].eq(left[level] - steps[level]),
+                more_left.eq(left[2] if level == 2 else more_in_row),
+            ]
             for inner in range(level, 3):
                 m.d.sync += address[inner].eq(address[level] + memory_pitches[level])
                 m.d.sync += local[inner].eq(next_local)
                 if inner > level:
-                    m.d.sync += left[inner].eq((block.images, block.height, block.width)[inner])
+                    m.d.sync += left[inner].eq(restart[inner])
 
-        with m.If(free):
-            m.d.sync += self.o.valid.eq(busy)
-            with m.If(busy):
-                m.d.sync += [
-                    out.address.eq(address[2]),
-                    out.local.eq(local[2]),
-                    out.bytes.eq(smaller(left[2], block.segment)),
-                    out.ends.eq(Cat(1, ends[2], ends[2] & ends[1])),
-                    out.ends_block.eq(ends_block),
-                    out.tag.eq(block.tag),
-                ]
-            with m.If(~busy | ends_block):
-                m.d.comb += self.i.ready.eq(1)
-                m.d.sync += [busy.eq(self.i.valid), block.eq(new)]
-                m.d.sync += across.eq(Mux(new.flat, new.segment, pitches.local[2]))
-                m.d.sync += across_memory.eq(Mux(new.flat, pitches.flat, pitches.memory[2]))
-                for level, size in enumerate((new.images, new.height, new.width)):
-                    m.d.sync += [left[level].eq(size), address[level].eq(new.address)]
-                    m.d.sync += local[level].eq(new.local)
-            with m.Elif(~ends[2]):
+        m.submodules.segments = segments = Skid(self.o.payload.shape())
+        wiring.connect(m, segments.o, wiring.flipped(self.o))
+        segment = segments.i.payload
+        m.d.comb += [
+            segments.i.valid.eq(busy),
+            segment.address.eq(address[2]),
+            segment.local.eq(local[2]),
+            segment.more_bytes.eq(smaller(more_left, more_in_segment)),
+            segment.ends.eq(Cat(1, ends[2], ends[2] & ends[1])),
+            segment.ends_block.eq(ends_block),
+            segment.tag.eq(block.tag),
+        ]
+        with m.If(segments.i.ready):
+            with m.If(~ends[2]):
                 advance(2)
             with m.Elif(~ends[1]):
                 advance(1)
-            with m.Else():
+            with m.Elif(~ends[0]):
                 advance(0)
+            with m.Else():
+                m.d.comb += self.i.ready.eq(1)
+                begin()
         return m
 
 
@@ -158,11 +178,15 @@ class Dma(wiring.Component):
         byte_bits, beat_bits = self.bus_bytes.bit_length() - 1, BURST_BEATS.bit_length() - 1
         busy = Signal()
         beat_number = Signal(32 - byte_bits, reset_less=True)
-        more_beats = Signal(self.local_bits, reset_less=True)
+        segment, burst_bits = segments.payload, byte_bits + beat_bits
+        # The segment's last byte, counted from the end of its first burst.
+        reach = wire(m, segment.more_bytes + Cat(segment.address[:burst_bits], 1).as_signed(), "reach")
+        bursts_left = Signal.like(reach[burst_bits:], name="bursts_left", reset_less=True)
+        last_beat = Signal(beat_bits, reset_less=True)
         beat = Signal(self.beat, reset_less=True)
         to_boundary = wire(m, ~beat_number[:beat_bits], "to_boundary")
-        ends = wire(m, more_beats <= to_boundary, "ends_segment")
-        length = wire(m, Mux(ends, more_beats, to_boundary), "length", beat_bits)
+        ends = wire(m, bursts_left[-1], "ends_segment")
+        length = wire(m, Mux(ends, last_beat - beat_number[:beat_bits], to_boundary), "length", beat_bits)
         go = wire(m, busy & requests.ready & bursts.ready, "go")
         m.d.comb += [
             requests.valid.eq(go),
@@ -176,17 +200,16 @@ class Dma(wiring.Component):
             bursts.payload.beat.ends.eq(Mux(ends, beat.ends, 0)),
         ]
         with m.If(~busy | (go & ends)):
-            segment = segments.payload
             first = segment.address[:byte_bits]
-            last = wire(m, first + segment.bytes - 1, "last_byte", self.local_bits + 1)
             m.d.comb += segments.ready.eq(1)
             m.d.sync += [
                 busy.eq(segments.valid),
                 beat_number.eq(segment.address[byte_bits:]),
-                more_beats.eq(last[byte_bits:]),
+                bursts_left.eq(reach[burst_bits:]),
+                last_beat.eq(reach[byte_bits:]),
                 beat.local.eq(segment.local - first),
                 beat.first.eq(first),
-                beat.last.eq(last[:byte_bits]),
+                beat.last.eq(reach[:byte_bits]),
                 beat.ends.eq(segment.ends),
                 beat.ends_block.eq(segment.ends_block),
                 beat.tag.eq(segment.tag),
@@ -194,14 +217,14 @@ class Dma(wiring.Component):
         with m.Elif(go):
             m.d.sync += [
                 beat_number.eq(Cat(Const(0, beat_bits), beat_number[beat_bits:] + 1)),
-                more_beats.eq(more_beats - to_boundary - 1),
+                bursts_left.eq(bursts_left - 1),
                 beat.local.eq(beat.local + ((to_boundary + 1) << byte_bits)),
                 beat.first.eq(0),
             ]
 
     def _count_beats(self, m: Module, bursts: Any) -> None:
         burst: Any = Signal(bursts.payload.shape(), reset_less=True)
-        ends = wire(m, burst.more_beats == 0, "ends_burst")
+        ends = Signal(name="ends_burst", reset_less=True)
         out = self.o.payload
         m.d.comb += [
             out.eq(burst.beat),
@@ -212,8 +235,10 @@ class Dma(wiring.Component):
         with m.If(~self.o.valid | (self.o.ready & ends)):
             m.d.comb += bursts.ready.eq(1)
             m.d.sync += [self.o.valid.eq(bursts.valid), burst.eq(bursts.payload)]
-        with m.Elif(fires(self.o)):
+            m.d.sync += ends.eq(bursts.payload.more_beats == 0)
+        with m.Elif(self.o.ready):
             m.d.sync += [
+                ends.eq(burst.more_beats == 1),
                 burst.more_beats.eq(burst.more_beats - 1),
                 burst.beat.local.eq(burst.beat.local + self.bus_bytes),
                 burst.beat.first.eq(0),

@@ -72,6 +72,7 @@ class Engines(wiring.Component):
             self.malformed.eq(loader.malformed),
             self.fabric_error.eq(array.fault),
             *(engine.start.eq(self.starts) for engine in (sequencer, folder, store)),
+            feeder.is_coming.eq(folder.will_offer),
             sequencer.release.eq(feeder.release),
             folder.loaded.eq(loader.loaded),
             folder.stored.eq(store.stored),

@@ -10,7 +10,7 @@ from gridfold.arch.generated import Generated
 from gridfold.arch.registers import PAGE_BITS
 from gridfold.arch.timing import BEATS_AHEAD, BURST_BEATS
 from gridfold.rtl.axi import INCR_BURST, NORMAL_MEMORY, Bus
-from gridfold.rtl.parts import Queue, credits, fires, register, wire
+from gridfold.rtl.parts import Queue, at_least, register, wire
 from gridfold.rtl.probes import Probes
 
 # The most write bursts that may await their response.
@@ -62,20 +62,24 @@ class Guard(wiring.Component):
             m.d.sync += reader.valid.eq(axi.rvalid & (axi.rid == number))
             m.d.comb += reader.data.eq(word)
         ends_read = register(m, axi.rvalid & axi.rlast, "ends_read", reset=True)
-        unread = credits(m, "unread", 4 * self.hw.reads_in_flight, give=reads, take=ends_read)
+        any_unread = at_least(m, "any_unread", 1, 4 * self.hw.reads_in_flight, give=reads, take=ends_read)
 
+        # The store asks for fewer bursts than this ahead of their data.
         m.submodules.lengths = lengths = Queue(range(BURST_BEATS), 2 * BEATS_AHEAD)
         has_room = Signal()
         writes = bus.write_requests
-        takes_write, begins, write_strays = self._address(m, "aw", writes.valid & has_room, writes.payload, 0)
-        unanswered = credits(m, "unanswered", 2 * MOST_WRITES - 1, give=begins, take=axi.bvalid)
+        takes_write, began, write_strays = self._address(m, "aw", writes.valid & has_room, writes.payload, 0)
+        any_unanswered, many_unanswered = (
+            at_least(m, f"{name}_unanswered", least, MOST_WRITES, give=began, take=axi.bvalid)
+            for name, least in (("any", 1), ("many", MOST_WRITES - 1))
+        )
         m.d.comb += [
-            has_room.eq(lengths.i.ready & ~unanswered[-1]),
+            has_room.eq(~many_unanswered),
             writes.ready.eq(takes_write & has_room),
-            lengths.i.valid.eq(begins),
-            lengths.i.payload.eq(writes.payload.more_beats),
+            lengths.i.valid.eq(began),
+            lengths.i.payload.eq(axi.awlen),
             axi.bready.eq(1),
-            self.quiet.eq((unread == 0) & (unanswered == 0)),
+            self.quiet.eq(~Cat(reads, any_unread, began, any_unanswered).any()),
         ]
         self._write_data(m, lengths.o)
 
@@ -88,10 +92,10 @@ class Guard(wiring.Component):
         self.probes.count(m, "write_beats", axi.wvalid & axi.wready)
         for cause, waits in {
             "read_address": axi.arvalid & ~axi.arready,
-            "read_data": (unread != 0) & ~axi.rvalid,
+            "read_data": any_unread & ~axi.rvalid,
             "write_address": axi.awvalid & ~axi.awready,
             "write_data": axi.wvalid & ~axi.wready,
-            "write_response": unanswered != 0,
+            "write_response": any_unanswered,
         }.items():
             self.probes.wait(m, cause, waits)
         return m
@@ -99,7 +103,7 @@ class Guard(wiring.Component):
     def _address(
         self, m: Module, channel: str, valid: Value, request: Any, number: Any
     ) -> tuple[Value, Value, Value]:
-        """Whether a request would be taken, whether one goes on to the bus, and whether one is dropped."""
+        """Whether a request would be taken, whether one just went to the bus, and whether one is dropped."""
         port = {name: getattr(self.axi, channel + name) for name in ("valid", "ready", "addr", "len", "id")}
         free = wire(m, ~port["valid"] | port["ready"], f"{channel}_free")
         # After a dropped burst, no other may go: it would be given the dropped one's data.
@@ -114,25 +118,29 @@ class Guard(wiring.Component):
             m.d.sync += [port["len"].eq(request.more_beats), port["id"].eq(number)]
         fixed = {"size": self.hw.bus_bytes.bit_length() - 1, "burst": INCR_BURST, "cache": NORMAL_MEMORY}
         m.d.comb += [getattr(self.axi, channel + name).eq(value) for name, value in fixed.items()]
-        return takes, goes, strays
+        return takes, register(m, goes, f"{channel}_went", reset=True), strays
 
     def _write_data(self, m: Module, lengths: Any) -> None:
         """Data goes only for a burst that is in the window, and never waits for that burst's AWREADY."""
         axi, writes = self.axi, self.bus.writes
-        beat = Signal(range(BURST_BEATS))
+        is_open, is_last, more_beats = Signal(), Signal(), Signal(range(BURST_BEATS))
         # A beat on offer must stand until it is taken, be it the store's or an empty one.
         stands = axi.wvalid & ~axi.wready
         with m.If(~stands):
             m.d.sync += self.detached.eq(self.halt)
         m.d.comb += [
-            axi.wvalid.eq(lengths.valid & (writes.valid | self.detached)),
-            axi.wlast.eq(axi.wvalid & (beat == lengths.payload)),
-            writes.ready.eq(lengths.valid & axi.wready),
-            lengths.ready.eq(axi.wlast & axi.wready),
+            axi.wvalid.eq(is_open & (writes.valid | self.detached)),
+            axi.wlast.eq(axi.wvalid & is_last),
+            writes.ready.eq(is_open & axi.wready),
         ]
-        with m.If(fires(lengths)):
-            m.d.sync += beat.eq(0)
+        with m.If(~is_open | (axi.wlast & axi.wready)):
+            m.d.comb += lengths.ready.eq(1)
+            m.d.sync += [
+                is_open.eq(lengths.valid),
+                more_beats.eq(lengths.payload),
+                is_last.eq(lengths.payload == 0),
+            ]
         with m.Elif(axi.wvalid & axi.wready):
-            m.d.sync += beat.eq(beat + 1)
+            m.d.sync += [more_beats.eq(more_beats - 1), is_last.eq(more_beats == 1)]
         with m.If(writes.valid & ~self.detached):
             m.d.comb += [axi.wdata.eq(writes.payload.data), axi.wstrb.eq(writes.payload.strobes)]

@@ -6,10 +6,11 @@ from typing import Any
 from amaranth import Array, Cat, Const, Module, Mux, Signal, Value
 from amaranth.lib import data
 
-from gridfold.arch.descriptor import AXES, BIT_OFFSETS, FIELDS, NEVER_ZERO, Kind
+from gridfold.arch.descriptor import AXES, BIT_OFFSETS, DESCRIPTOR_BYTES, FIELDS, NEVER_ZERO, Kind
 from gridfold.arch.formats import FORMATS, Format
 from gridfold.arch.generated import Generated
 from gridfold.arch.shell import FLOWS, Flow
+from gridfold.rtl.parts import register
 
 # For each axis, whether a block is the last along it.
 LAST_FLAGS = data.StructLayout(dict.fromkeys(AXES, 1))
@@ -25,6 +26,7 @@ class LayerRegisters:
         self.count_bits = max(self.accumulator_bits, (2 * hw.fabric_latency(hw.flows[-1])).bit_length())
         kept: dict[Kind, int] = {"scratchpad": self.scratchpad_bits, "accumulator": self.accumulator_bits}
         self._axes = {field.name: field.by for field in FIELDS}
+        self._runs = {flow: Signal(name=f"layer_runs_{flow}", reset_less=True) for flow in hw.flows}
         self._tables = {
             field.name: [
                 Signal(
@@ -52,7 +54,7 @@ class LayerRegisters:
         """Whether the layer has this dataflow or layout. Constant where the build leaves no choice."""
         if flow not in self._hw.flows or len(self._hw.flows) == 1:
             return Const(flow in self._hw.flows)
-        return self["flow"] == FLOWS.index(flow)
+        return self._runs[flow]
 
     def by_format(self, build: Callable[[Format], Any]) -> Any:
         """What `build` gives for the layer's format. Only the formats that the hardware holds are built."""
@@ -72,17 +74,21 @@ class LayerRegisters:
     def in_elements(self, size: Value) -> Value:
         return self.by_format(lambda each: size.shift_right(each.bytes.bit_length() - 1))
 
-    @property
-    def is_runnable(self) -> Value:
-        flows = [FLOWS.index(flow) for flow in self._hw.flows]
+    def is_runnable(self, m: Module) -> Value:
+        """A cycle behind the fields."""
         formats = [list(FORMATS).index(each.name) for each in self._hw.held_formats]
-        held = self["flow"].matches(*flows) & self["dtype"].matches(*formats)
-        return held & Cat(self[name].any() for name in NEVER_ZERO).all()
+        held = Cat(self._runs.values()).any() & self["dtype"].matches(*formats)
+        return register(m, Cat(held, *(self[name].any() for name in NEVER_ZERO)), "runnable").all()
 
-    def load(self, m: Module, index: Value, beat: Value) -> None:
-        """Take the fields that lie in beat number `index` of the descriptor."""
+    def load(self, m: Module, valid: Value, index: Value, beat: Value) -> None:
+        """Take the fields that lie in beat number `index` of the descriptor. `beat` comes a cycle later."""
+        count = 8 * DESCRIPTOR_BYTES // len(beat)
+        chosen = register(m, Mux(valid, 1 << index[: (count - 1).bit_length()], 0), "chosen", shape=count)
         for field in FIELDS:
             for entry, signal in enumerate(self._tables[field.name]):
                 number, offset = divmod(BIT_OFFSETS[field.name] + entry * field.bits, len(beat))
-                with m.If(index == number):
-                    m.d.sync += signal.eq(beat[offset : offset + field.bits])
+                value = beat[offset : offset + field.bits]
+                with m.If(chosen[number]):
+                    m.d.sync += signal.eq(value)
+                    if field.name == "flow":
+                        m.d.sync += [runs.eq(value == FLOWS.index(flow)) for flow, runs in self._runs.items()]

@@ -29,7 +29,8 @@ class Target(IntEnum):
 class Loader(wiring.Component):
     """Takes a block a cycle, up to two for each step in the lookahead, and finishes them in order.
 
-    `loaded` pulses when an operand block is in the scratchpad, and `fetched` when a descriptor is in.
+    `loaded` pulses when an operand block will be in the scratchpad before the feeder can read it, and
+    `fetched` two cycles before a descriptor is in its registers.
     If that one cannot be run, `malformed` pulses before any of its loads can reach the bus.
     """
 
@@ -65,34 +66,36 @@ class Loader(wiring.Component):
                 flat=layer["b_memory_pitch"],
             ),
         )
-        m.d.comb += [blocks.i.valid.eq(self.i.valid), blocks.i.payload.eq(self.i.payload)]
+        m.d.sync += blocks.i.valid.eq(self.i.valid)
+        m.d.comb += blocks.i.payload.eq(register(m, self.i.payload, "block"))
         wiring.connect(m, blocks.o, dma.i)
         wiring.connect(m, dma.requests, bus.requests)
-        valid, beat, word = bus.valid, dma.o.payload, bus.data
-        m.d.comb += dma.o.ready.eq(valid)
+        arriving = dma.o.payload
+        is_descriptor = wire(m, bus.valid & (arriving.tag == Target.DESCRIPTOR), "is_descriptor")
+        m.d.comb += [dma.o.ready.eq(bus.valid), self.fetched.eq(is_descriptor & arriving.ends_block)]
+        valid = register(m, bus.valid & ~is_descriptor, "valid", reset=True)
+        beat, word = register(m, arriving, "beat"), register(m, bus.data, "word")
+        layer.load(m, is_descriptor, arriving.local[hw.bus_bytes.bit_length() - 1 :], word)
 
+        more_bytes = register(m, arriving.last - arriving.first, "more_bytes", shape=range(hw.bus_bytes))
         checksum = Signal(32)
-        checked = register(m, self.fetched, "checked", reset=True)
-        m.d.sync += self.malformed.eq(checked & ((checksum != hw.identity) | ~layer.is_runnable))
+        checked = delay(m, self.fetched, 3, "checked", reset=True)
+        is_intact = register(m, checksum == hw.identity, "is_intact")
+        m.d.sync += self.malformed.eq(checked & ~(is_intact & layer.is_runnable(m)))
         with m.If(checked):
             m.d.sync += checksum.eq(0)
-        with m.If(valid & (beat.tag == Target.DESCRIPTOR)):
-            layer.load(m, beat.local[hw.bus_bytes.bit_length() - 1 :], word)
+        with m.If(register(m, is_descriptor, "summing", reset=True)):
             m.d.sync += checksum.eq(reduce(xor, lanes(word, 32), checksum))
-            m.d.comb += self.fetched.eq(beat.ends_block)
-        with m.Else():
-            m.d.comb += self.write.valid.eq(valid)
         m.d.comb += [
-            self.write.address.eq(beat.local + beat.first),
-            self.write.first.eq(beat.first),
-            self.write.last.eq(beat.last),
+            self.write.valid.eq(valid),
+            self.write.address.eq(register(m, arriving.local + arriving.first, "address")),
+            self.write.turn.eq(register(m, -arriving.local, "turn", shape=range(hw.bus_bytes))),
+            self.write.more_bytes.eq(more_bytes),
             self.write.data.eq(word),
-            self.loaded.eq(
-                delay(m, self.write.valid & beat.ends_block, SCRATCHPAD_WRITE - 1, "loaded", reset=True)
-            ),
+            self.loaded.eq(delay(m, valid & beat.ends_block, SCRATCHPAD_WRITE - 2, "loaded", reset=True)),
         ]
 
-        size = wire(m, layer.in_elements(beat.last - beat.first + 1), "size", range(hw.bus_bytes + 1))
+        size = wire(m, layer.in_elements(more_bytes + 1), "size", range(hw.bus_bytes + 1))
         for tensor, target in (("a", Target.A), ("b", Target.B)):
             elements = Mux(valid & (beat.tag == target), size, 0)
             self.probes.count(m, f"dram_{tensor}_reads", elements)

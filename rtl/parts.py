@@ -3,10 +3,12 @@
 from collections.abc import Sequence
 from typing import Any
 
-from amaranth import Cat, Const, Module, Mux, Shape, Signal, Value
+from amaranth import Cat, Const, Module, Mux, Shape, Signal, Value, signed
 from amaranth.lib import stream, wiring
-from amaranth.lib.fifo import SyncFIFOBuffered
+from amaranth.lib.memory import Memory
 from amaranth.lib.wiring import In, Out
+
+from gridfold.arch.shell import ceil_pow2
 
 
 def register(m: Module, value: Any, name: str, *, shape: Any = None, reset: bool = False) -> Any:
@@ -71,15 +73,26 @@ def total(values: Sequence[Value]) -> Value:
     return total(values[:half]) + total(values[half:]) if half else values[0]
 
 
+def staged_total(m: Module, values: Sequence[Value], name: str) -> Value:
+    """The sum, a cycle later for each factor of three in the number of `values`."""
+    while len(values) > 1:
+        groups = range(0, len(values), 3)
+        values = [register(m, total(values[n : n + 3]), f"{name}_{len(groups)}_{n}") for n in groups]
+    return values[0]
+
+
 def count_ones(m: Module, flags: Value, name: str) -> Value:
-    """Neighbouring counts are added all at once, in one word: the adder tree, but quick to simulate."""
+    """Neighbouring counts are added all at once, in one word: the adder tree, but quick to simulate.
+
+    Each level takes a cycle.
+    """
     width, span = len(flags), 1
     counts = wire(m, flags, f"{name}_flags")
     while span < width:
         low_halves = sum(1 << bit for bit in range(width) if bit // span % 2 == 0)
         pairs = (counts & low_halves) + (counts.shift_right(span) & low_halves)
         span *= 2
-        counts = wire(m, pairs, f"{name}_by_{span}", width)
+        counts = register(m, pairs, f"{name}_by_{span}", shape=width)
     return counts[: width.bit_length()]
 
 
@@ -93,8 +106,30 @@ def credits(m: Module, name: str, most: int, *, give: Any, take: Any) -> Signal:
     return count
 
 
+def at_least(m: Module, name: str, least: int, most: int, *, give: Value, take: Value) -> Signal:
+    """Whether `give` has pulsed `least` times more than `take`. That is a sign bit, and so comes early."""
+    surplus = Signal(range(-least, most - least + 1), name=f"{name}_surplus", init=-least)
+    m.d.sync += surplus.eq(Mux(take, Mux(give, surplus, surplus - 1), Mux(give, surplus + 1, surplus)))
+    return wire(m, ~surplus[-1], name)
+
+
+def beyond(size: Value, step: Any) -> Value:
+    """What is left of `size` after `step`, less one: negative if that step is the last.
+
+    Loops count down from this, so that their ends are sign bits and need no comparison.
+    """
+    bits = len(size) + 1
+    step = Cat(step, Const(0, bits)) if isinstance(step, Value) else Const(step, bits)
+    return (size + ~step[:bits])[:bits].as_signed()
+
+
+def loop_counter(bits: int, name: str) -> Signal:
+    """Holds what `beyond` gives for a size of `bits`."""
+    return Signal(signed(bits + 1), name=name, reset_less=True)
+
+
 class Queue(wiring.Component):
-    """A FIFO of `layout`. Latency: `timing.QUEUE`. Throughput: one entry a cycle."""
+    """A FIFO of `depth` entries and an output register. Latency: `timing.QUEUE`. Throughput: one a cycle."""
 
     i: stream.Interface
     o: stream.Interface
@@ -105,9 +140,43 @@ class Queue(wiring.Component):
 
     def elaborate(self, platform: object) -> Module:
         m = Module()
-        entry, head = Value.cast(self.i.payload), Value.cast(self.o.payload)
-        # One more than `depth`, as the output register counts: the memory stays a power of two.
-        m.submodules.fifo = fifo = SyncFIFOBuffered(width=len(entry), depth=self.depth + 1)
-        m.d.comb += [fifo.w_data.eq(entry), fifo.w_en.eq(self.i.valid), self.i.ready.eq(fifo.w_rdy)]
-        m.d.comb += [head.eq(fifo.r_data), self.o.valid.eq(fifo.r_rdy), fifo.r_en.eq(self.o.ready)]
+        entry = Value.cast(self.i.payload)
+        m.submodules.entries = entries = Memory(shape=len(entry), depth=ceil_pow2(self.depth), init=[])
+        write, read = entries.write_port(), entries.read_port(domain="comb")
+        pops = Signal()
+        popped = register(m, pops, "popped", reset=True)
+        holds_any = at_least(m, "holds_any", 1, self.depth, give=write.en, take=pops)
+        is_full = at_least(m, "is_full", self.depth, self.depth, give=write.en, take=popped)
+        head = Signal(len(entry), reset_less=True)
+        m.d.comb += [self.i.ready.eq(~is_full), write.en.eq(fires(self.i)), write.data.eq(entry)]
+        m.d.comb += [pops.eq(holds_any & (self.o.ready | ~self.o.valid)), self.o.payload.eq(head)]
+        m.d.sync += self.o.valid.eq(holds_any | (self.o.valid & ~self.o.ready))
+        with m.If(write.en):
+            m.d.sync += write.addr.eq(write.addr + 1)
+        with m.If(pops):
+            m.d.sync += [head.eq(read.data), read.addr.eq(read.addr + 1)]
+        return m
+
+
+class Skid(wiring.Component):
+    """Registers a stream in both directions. Latency: 1. Throughput: one entry a cycle."""
+
+    i: stream.Interface
+    o: stream.Interface
+
+    def __init__(self, layout: Any) -> None:
+        super().__init__({"i": In(stream.Signature(layout)), "o": Out(stream.Signature(layout))})
+
+    def elaborate(self, platform: object) -> Module:
+        m = Module()
+        entry, has_spare = Value.cast(self.i.payload), Signal()
+        head, spare = (Signal(len(entry), name=name, reset_less=True) for name in ("head", "spare"))
+        m.d.comb += [self.i.ready.eq(~has_spare), self.o.payload.eq(head)]
+        with m.If(~has_spare):
+            m.d.sync += spare.eq(entry)
+        with m.If(self.o.ready | ~self.o.valid):
+            m.d.sync += [self.o.valid.eq(has_spare | self.i.valid), has_spare.eq(0)]
+            m.d.sync += head.eq(Mux(has_spare, spare, entry))
+        with m.Elif(self.i.valid):
+            m.d.sync += has_spare.eq(1)
         return m

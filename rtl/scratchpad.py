@@ -18,8 +18,8 @@ _HALVES = ("even", "odd")
 
 
 def write_layout(hw: Generated) -> data.StructLayout:
-    """Bytes `first` to `last` of `data` go to `address` onward."""
-    span = {"first": range(hw.bus_bytes), "last": range(hw.bus_bytes)}
+    """Rotated down by `turn` bytes, `data` lines up with the words. It fills `address` and `more_bytes`."""
+    span = dict.fromkeys(("turn", "more_bytes"), range(hw.bus_bytes))
     return data.StructLayout({"valid": 1, "address": range(hw.scratchpad_bytes), **span, "data": hw.bus_bits})
 
 
@@ -65,12 +65,13 @@ class Scratchpad(wiring.Component):
         rows = {port: self._rows(m, read.address, port) for port, read in reads.items()}
         wanted = {port: register(m, read.low < read.high, f"{port}_wanted") for port, read in reads.items()}
         first_b_bank = self.layer["split"][hw.bank_bytes.bit_length() - 1 :]
+        holds_a = register(m, lanes_between(0, first_b_bank, hw.banks), "holds_a")
         all_rows = hw.scratchpad_bytes // (2 * hw.word_bytes)
 
         words: dict[str, list[Value]] = {half: [] for half in _HALVES}
         for half, (write_enable, write_row, write_data) in zip(_HALVES, self._pack(m), strict=True):
             for bank in range(hw.banks):
-                name, is_a = f"bank{bank}_{half}", bank < first_b_bank
+                name, is_a = f"bank{bank}_{half}", holds_a[bank]
                 row = wire(m, Mux(is_a, rows["a"][half], rows["b"][half]), f"{name}_row")
                 enable = Mux(is_a, wanted["a"], wanted["b"]) & (row[self.row_bits :] == bank)
                 depth = min(self.bank_rows, all_rows - bank * self.bank_rows)
@@ -95,10 +96,11 @@ class Scratchpad(wiring.Component):
             offset = delay(m, read.address[: self.byte_bits + 1], 3 + RAM_READ, f"{port}_offset")
             mask = lanes_between(read.low, read.high, hw.vector_lanes)
             mask = delay(m, mask, SCRATCHPAD_READ - 1, f"{port}_mask")
-            elements = wire(
-                m, rotate_down(m, Cat(pair), offset, 8, port), f"{port}_aligned", 8 * hw.vector_bytes
-            )
-            elements = register(m, elements, f"{port}_elements")
+            # A wide rotation takes two cycles: by fours of bytes, and then by bytes.
+            near = register(m, rotate_down(m, Cat(pair), offset[2:], 32, f"{port}_fours"), f"{port}_near")
+            offset = register(m, offset[:2], f"{port}_bytes")
+            elements = rotate_down(m, near, offset, 8, port)
+            elements = register(m, elements, f"{port}_elements", shape=8 * hw.vector_bytes)
             elements = to_operands(m, hw, self.layer, elements, hw.vector_lanes, port)
             m.d.comb += vector.eq(register(m, keep_lanes(elements, mask, hw.operand_bits), f"{port}_vector"))
         return m
@@ -115,11 +117,10 @@ class Scratchpad(wiring.Component):
         """Each half's (enable, row, word): a beat joins the bytes before it, and may spill over a word."""
         hw, write = self.hw, self.write
         start = write.address[: self.byte_bits]
-        turn = wire(m, write.first - start, "turn", range(hw.bus_bytes))
-        turned = register(m, rotate_down(m, write.data, turn, 8, "beat"), "turned")
+        turned = register(m, rotate_down(m, write.data, write.turn, 8, "beat"), "turned")
         valid = register(m, write.valid, "write_valid", reset=True)
         is_odd = register(m, write.address[self.byte_bits], "write_is_odd")
-        spills = register(m, start + write.last - write.first >= hw.word_bytes, "spills")
+        spills = register(m, start + write.more_bytes >= hw.word_bytes, "spills")
         is_new = register(m, lanes_between(start, hw.word_bytes, hw.word_bytes), "is_new")
         rows = self._rows(m, write.address, "write")
 

@@ -11,7 +11,7 @@ from gridfold.arch.timing import LOOKAHEAD, SEQUENCER_SETTLE
 from gridfold.rtl.dma import Pitches, block_layout
 from gridfold.rtl.layer import LAST_FLAGS, LayerRegisters
 from gridfold.rtl.loader import Target
-from gridfold.rtl.parts import credits, register, smaller, wire
+from gridfold.rtl.parts import at_least, beyond, delay, loop_counter, register, smaller, wire
 from gridfold.rtl.probes import Probes
 
 # What the feeder hands back when it has read all that a step needs.
@@ -55,7 +55,7 @@ class Sequencer(wiring.Component):
         self.layer, self.probes = layer, probes
         self.first = Signal(LAST_FLAGS, reset_less=True)
         self.last = Signal(LAST_FLAGS, reset_less=True)
-        self.advance = Signal()
+        self.started, self.issues, self.advance = Signal(), Signal(), Signal()
         layouts = {
             "loads": block_layout(layer.scratchpad_bits),
             "steps": step_layout(layer.scratchpad_bits),
@@ -81,6 +81,10 @@ class Sequencer(wiring.Component):
                 turns[axis] = class_turns & self._all(last, axes[index + 1 :])
         turns = {axis: register(m, turn, f"{axis}_turn") for axis, turn in turns.items()}
         at = self._positions(m, turns)
+        closes_sums = register(m, sums_end, "closes_sums")
+
+        def size(name: str) -> Signal:
+            return register(m, layer.size(name, last), f"block_{name}")
 
         step = self.steps.payload
         loads_a, a_has_room = self._ring(m, "a", Const(0), ("filters",), turns["filters"], step.a_slot)
@@ -93,67 +97,62 @@ class Sequencer(wiring.Component):
             step.x_low.eq(x["low"]),
             step.x_high.eq(x["high"]),
             step.opens_sums.eq(self._all(self.first, REDUCTION_AXES)),
-            step.closes_sums.eq(sums_end),
+            step.closes_sums.eq(closes_sums),
             step.loads.eq((loads_a & inside) + loads_b),
             step.last.eq(last),
         ]
-        store = self.stores.payload.block
+        store, images = self.stores.payload.block, size("images")
         m.d.comb += [
             self.stores.payload.last.eq(last),
             *(self.stores.payload[name].eq(at[name]) for name in ("parameters", "pool_y", "pool_x")),
             store.address.eq(at["c"]),
-            store.images.eq(layer.size("images", last)),
-            store.height.eq(layer.size("c_rows", last)),
-            store.width.eq(layer.size("c_extent", last)),
-            store.segment.eq(layer.size("c_segment", last)),
+            store.images.eq(images),
+            store.height.eq(size("c_rows")),
+            store.width.eq(size("c_extent")),
+            store.segment.eq(size("c_segment")),
         ]
 
         inset = [Mux(at[name][-1], 0, at[name]) for name in "yx"]
         a_address = register(m, at["a"] + register(m, inset[0] + inset[1], "inset", shape=32), "a_address")
         a_local = register(m, step.a_slot + y["low"] + x["low"], "a_local")
-        open_steps = credits(m, "open_steps", LOOKAHEAD, give=self.advance, take=self.release.step)
-        settling = Signal(range(SEQUENCER_SETTLE))
-        load = self.loads.payload
-        with m.FSM() as fsm:
-            with m.State("idle"), m.If(self.start):
-                m.next = "settle"
-            with m.State("settle"):
-                m.d.sync += settling.eq(settling + 1)
-                with m.If(settling == SEQUENCER_SETTLE - 1):
-                    m.d.sync += settling.eq(0)
-                    m.next = "issue_a"
-            with m.State("issue_a"):
-                m.d.comb += [
-                    load.address.eq(a_address),
-                    load.local.eq(a_local),
-                    load.images.eq(layer.size("images", last)),
-                    load.height.eq(y["extent"]),
-                    load.width.eq(x["extent"]),
-                    load.segment.eq(layer.size("a_segment", last)),
-                    load.tag.eq(Target.A),
-                ]
-                with m.If(a_has_room & b_has_room & (open_steps != LOOKAHEAD)):
-                    m.d.comb += self.loads.valid.eq(loads_a & inside)
-                    m.next = "issue_b"
-            with m.State("issue_b"):
-                m.d.comb += [
-                    load.address.eq(at["b"]),
-                    load.local.eq(step.b_slot),
-                    load.width.eq(layer.size("b_bytes", last)),
-                    load.segment.eq(Mux(layer["b_strided"], layer.size("b_pitch", last), -1)),
-                    load.flat.eq(1),
-                    load.tag.eq(Target.B),
-                    self.loads.valid.eq(loads_b),
-                    self.steps.valid.eq(1),
-                    self.stores.valid.eq(sums_end),
-                    self.advance.eq(1),
-                ]
-                with m.If(turns["groups"] & last.groups):
-                    m.next = "idle"
-                with m.Else():
-                    m.next = "settle"
-        m.d.comb += self.busy.eq(~fsm.ongoing("idle"))
-        self.probes.wait(m, "ring", fsm.ongoing("issue_a"))
+        load, a_segment, b_bytes = self.loads.payload, size("a_segment"), size("b_bytes")
+        b_segment = register(m, Mux(layer["b_strided"], layer.size("b_pitch", last), -1), "b_segment")
+        with m.If(~self.advance):
+            m.d.comb += [
+                load.address.eq(a_address),
+                load.local.eq(a_local),
+                load.width.eq(x["extent"]),
+                load.segment.eq(a_segment),
+                load.tag.eq(Target.A),
+                self.loads.valid.eq(self.issues & loads_a & inside),
+            ]
+        with m.Else():
+            m.d.comb += [
+                load.address.eq(at["b"]),
+                load.local.eq(step.b_slot),
+                load.width.eq(b_bytes),
+                load.segment.eq(b_segment),
+                load.flat.eq(1),
+                load.tag.eq(Target.B),
+                self.loads.valid.eq(loads_b),
+            ]
+        m.d.comb += [load.images.eq(images), load.height.eq(y["extent"])]
+        m.d.comb += self.steps.valid.eq(self.advance)
+        m.d.sync += self.stores.valid.eq(self.issues & closes_sums)
+
+        # A step settles, waits for room, `issues` its input, and then its weights as the loops `advance`.
+        is_final = register(m, turns["groups"] & last.groups, "is_final")
+        settled = delay(m, self.started | (self.advance & ~is_final), SEQUENCER_SETTLE, "settled", reset=True)
+        is_ahead = at_least(m, "is_ahead", LOOKAHEAD, LOOKAHEAD, give=self.advance, take=self.release.step)
+        waiting = Signal()
+        m.d.comb += self.issues.eq(waiting & a_has_room & b_has_room & ~is_ahead)
+        m.d.sync += [
+            self.started.eq(self.start),
+            waiting.eq(settled | (waiting & ~self.issues)),
+            self.advance.eq(self.issues),
+            self.busy.eq(self.start | (self.busy & ~(self.advance & is_final))),
+        ]
+        self.probes.wait(m, "ring", waiting)
         return m
 
     @staticmethod
@@ -166,17 +165,20 @@ class Sequencer(wiring.Component):
         terms: dict[str, list[Value]] = {name: [layer[f"{name}_start"]] for name in POSITIONS}
         for axis in AXES:
             left = Signal(32, name=f"{axis}_left", reset_less=True)
+            counter = Cat(left, self.last[axis])
             offsets = {
                 name: Signal(32, name=f"{name}_offset_{axis}", reset_less=True)
                 for name, axes in POSITIONS.items()
                 if axis in axes
             }
-            turning, trips = self.advance & turns[axis], layer[f"{axis}_trips"]
-            with m.If(self.start | (turning & self.last[axis])):
-                m.d.sync += [left.eq(trips), self.first[axis].eq(1), self.last[axis].eq(trips == 1)]
+            turning, trips = self.issues & turns[axis], layer[f"{axis}_trips"]
+            restarts = register(m, self.start | (turning & self.last[axis]), f"{axis}_restarts")
+            moves = register(m, turning, f"{axis}_moves")
+            with m.If(restarts):
+                m.d.sync += [counter.eq(beyond(trips, 1)), self.first[axis].eq(1)]
                 m.d.sync += [offset.eq(0) for offset in offsets.values()]
-            with m.Elif(turning):
-                m.d.sync += [left.eq(left - 1), self.first[axis].eq(0), self.last[axis].eq(left == 2)]
+            with m.Elif(moves):
+                m.d.sync += [counter.eq(counter - 1), self.first[axis].eq(0)]
                 m.d.sync += [each.eq(each + layer[f"{name}_step_{axis}"]) for name, each in offsets.items()]
             for name, offset in offsets.items():
                 terms[name].append(offset)
@@ -196,7 +198,8 @@ class Sequencer(wiring.Component):
         bits = self.layer.scratchpad_bits
         low = register(m, Mux(position < 0, -position, 0), f"{axis}_before", shape=signed(32))
         room = register(m, self.layer[f"{axis}_limit"] - position, f"{axis}_room")
-        high = register(m, smaller(room, self.layer.size(f"{axis}_extent", self.last)), f"{axis}_high")
+        whole = register(m, self.layer.size(f"{axis}_extent", self.last), f"{axis}_whole")
+        high = register(m, smaller(room, whole), f"{axis}_high")
         return {
             "low": wire(m, low, f"{axis}_low", bits),
             "high": high,
@@ -221,20 +224,27 @@ class Sequencer(wiring.Component):
         layer, held = self.layer, self.layer[f"hold_{tensor}"]
         reuse_ends = self._all(self.last, reuse_axes)
         loads = register(m, ~held | self._all(self.first, reuse_axes), f"loads_{tensor}")
-        m.d.comb += self.steps.payload[f"frees_{tensor}"].eq(~held | reuse_ends)
-
-        current, mark, free = (
-            Signal(layer.scratchpad_bits, name=f"{tensor}_{name}", reset_less=True)
-            for name in ("slot", "mark", "free")
+        m.d.comb += self.steps.payload[f"frees_{tensor}"].eq(
+            register(m, ~held | reuse_ends, f"frees_{tensor}")
         )
-        wraps = current == layer[f"{tensor}_last_slot"]
+
+        current, mark = (
+            Signal(layer.scratchpad_bits, name=f"{tensor}_{name}", reset_less=True)
+            for name in ("slot", "mark")
+        )
+        spare = loop_counter(layer.scratchpad_bits, f"{tensor}_spare")
+        wraps = register(m, current == layer[f"{tensor}_last_slot"], f"{tensor}_wraps")
         following = register(m, Mux(wraps, base, current + layer[f"{tensor}_slot_bytes"]), f"{tensor}_next")
+        rewinds = register(m, held & reuse_turns & ~reuse_ends, f"{tensor}_rewinds")
+        marks = register(m, reuse_turns & reuse_ends, f"{tensor}_marks")
         m.d.comb += slot.eq(current)
-        m.d.sync += free.eq(free + self.release[tensor] - (self.advance & loads))
-        with m.If(self.start):
-            m.d.sync += [current.eq(base), mark.eq(base), free.eq(layer[f"{tensor}_slots"])]
+        takes = self.advance & loads
+        with m.If(self.release[tensor] != takes):
+            m.d.sync += spare.eq(spare + Mux(takes, -1, 1))
+        with m.If(self.started):
+            m.d.sync += [current.eq(base), mark.eq(base), spare.eq(layer[f"{tensor}_slots"] - 1)]
         with m.Elif(self.advance):
-            m.d.sync += current.eq(Mux(held & reuse_turns & ~reuse_ends, mark, following))
-            with m.If(reuse_turns & reuse_ends):
+            m.d.sync += current.eq(Mux(rewinds, mark, following))
+            with m.If(marks):
                 m.d.sync += mark.eq(following)
-        return loads, ~loads | (free != 0)
+        return loads, ~loads | ~spare[-1]

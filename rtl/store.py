@@ -13,7 +13,18 @@ from gridfold.rtl.accumulator import drain_layout
 from gridfold.rtl.axi import Bus
 from gridfold.rtl.dma import Dma, block_layout
 from gridfold.rtl.layer import LayerRegisters
-from gridfold.rtl.parts import Queue, credits, delay, fires, keep_lanes, lanes_between, larger, smaller, wire
+from gridfold.rtl.parts import (
+    Queue,
+    at_least,
+    delay,
+    fires,
+    keep_lanes,
+    lanes_between,
+    larger,
+    register,
+    smaller,
+    wire,
+)
 from gridfold.rtl.post.side import SideReader
 from gridfold.rtl.post.unit import PostUnit
 from gridfold.rtl.post.walker import PostWalker
@@ -70,60 +81,66 @@ class Store(wiring.Component):
         wiring.connect(m, dma.requests, self.bus.write_requests)
         half = Signal()
         begins = wire(m, fires(dma.i), "begins")
-        full = credits(m, "full", 2, give=self.filled, take=begins)
+        any_full = at_least(m, "any_full", 1, 2, give=self.filled, take=begins)
         m.d.sync += half.eq(~self.start & (half ^ begins))
         m.d.comb += [
             blocks.i.valid.eq(self.i.valid),
             blocks.i.payload.eq(self.i.payload.block),
             blocks.o.ready.eq(begins),
-            dma.i.valid.eq(blocks.o.valid & (full != 0)),
+            dma.i.valid.eq(blocks.o.valid & any_full),
             dma.i.payload.eq(blocks.o.payload),
             dma.i.payload.tag.eq(half),
         ]
 
-        m.submodules.beats = beats = Queue(
-            data.StructLayout({"marks": self.marks, "data": hw.bus_bits}), BEATS_AHEAD
-        )
+        beat = data.StructLayout({"write": writes.payload.shape(), "ends_block": 1})
+        m.submodules.beats = beats = Queue(beat, BEATS_AHEAD)
         sends = wire(m, fires(writes), "sends")
-        ahead = credits(m, "ahead", BEATS_AHEAD, give=fires(dma.o), take=sends)
-        offered = wire(m, dma.o.valid & (ahead != BEATS_AHEAD), "offered")
-        self._raw(m, dma.o, offered & ~layer["post"], beats.i)
-        self._post(m, dma.o, offered & layer["post"], beats.i)
+        sent = register(m, sends, "sent", reset=True)
+        has_room = ~at_least(m, "is_ahead", BEATS_AHEAD, BEATS_AHEAD, give=fires(dma.o), take=sent)
+        # The marks of the beat that enters the queue in the next cycle.
+        coming, is_coming = Signal(self.marks), Signal()
+        word = Signal(hw.bus_bits)
+        self._raw(m, dma.o, has_room, is_coming, coming, word)
+        self._post(m, dma.o, has_room, is_coming, coming, word)
 
-        out = beats.o.payload
-        strobes = wire(m, lanes_between(out.marks.first, out.marks.last + 1, hw.bus_bytes), "strobes")
+        strobes = register(m, lanes_between(coming.first, coming.last + 1, hw.bus_bytes), "strobes")
+        size = register(m, coming.last - coming.first + 1, "size", shape=range(hw.bus_bytes + 1))
+        m.d.sync += [beats.i.valid.eq(is_coming), self.stored.eq(sends & beats.o.payload.ends_block)]
         m.d.comb += [
+            beats.i.payload.write.data.eq(keep_lanes(word, strobes, 8)),
+            beats.i.payload.write.strobes.eq(strobes),
+            beats.i.payload.ends_block.eq(register(m, coming.ends_block, "ends_block")),
             writes.valid.eq(beats.o.valid),
-            writes.payload.data.eq(keep_lanes(out.data, strobes, 8)),
-            writes.payload.strobes.eq(strobes),
+            writes.payload.eq(beats.o.payload.write),
             beats.o.ready.eq(writes.ready),
+            self.idle.eq(~at_least(m, "any_unstored", 1, STORES_AHEAD, give=self.i.valid, take=self.stored)),
         ]
-        m.d.sync += self.stored.eq(sends & out.marks.ends_block)
-        m.d.comb += self.idle.eq(
-            credits(m, "unstored", STORES_AHEAD, give=self.i.valid, take=self.stored) == 0
-        )
-
-        size = wire(m, out.marks.last - out.marks.first + 1, "size", range(hw.bus_bytes + 1))
         elements = Mux(layer["post"], layer.in_elements(size), _in_sums(size))
-        self.probes.count(m, "dram_c_updates", Mux(sends, elements, 0))
-        self.probes.wait(m, "sums", blocks.o.valid & (full == 0))
+        self.probes.count(m, "dram_c_updates", Mux(beats.i.valid, elements, 0))
+        self.probes.wait(m, "sums", blocks.o.valid & ~any_full)
         return m
 
-    def _raw(self, m: Module, places: Any, reading: Value, beats: Any) -> None:
+    def _raw(
+        self, m: Module, places: Any, has_room: Value, is_coming: Signal, coming: Any, word: Signal
+    ) -> None:
         place, marks = places.payload, Signal(self.marks)
+        reading = wire(m, places.valid & has_room & ~self.layer["post"], "reading")
         m.d.comb += [marks[name].eq(place[name]) for name in self.marks.members]
+        was_reading, was = register(m, reading, "was_reading", reset=True), register(m, marks, "was")
+        m.d.sync += self.reads.eq(Mux(was_reading, _in_sums(was.last - was.first + 1), 0))
         m.d.comb += [
-            places.ready.eq(reading),
+            places.ready.eq(has_room),
             self.drain.valid.eq(reading),
             self.drain.address.eq(_in_sums(place.local)),
             self.drain.half.eq(place.tag),
-            self.reads.eq(Mux(reading, _in_sums(place.last - place.first + 1), 0)),
-            beats.valid.eq(delay(m, reading, ACCUMULATOR_READ, "reading", reset=True)),
-            beats.payload.marks.eq(delay(m, marks, ACCUMULATOR_READ, "marks")),
-            beats.payload.data.eq(self.drained),
+            is_coming.eq(delay(m, was_reading, ACCUMULATOR_READ - 2, "reading", reset=True)),
+            coming.eq(delay(m, was, ACCUMULATOR_READ - 2, "marks")),
+            word.eq(self.drained),
         ]
 
-    def _post(self, m: Module, places: Any, offered: Value, beats: Any) -> None:
+    def _post(
+        self, m: Module, places: Any, has_room: Value, is_coming: Signal, coming: Any, word: Signal
+    ) -> None:
         """Overrides what `_raw` drives, in a layer with post-ops."""
         hw, layer = self.hw, self.layer
         m.submodules.side_reader = side = SideReader(hw, layer, self.bus.side_reader, self.probes)
@@ -132,26 +149,29 @@ class Store(wiring.Component):
         wiring.connect(m, side.o, walker.side)
         for blocks in (side.i, walker.blocks):
             m.d.comb += [blocks.valid.eq(self.i.valid & layer["post"]), blocks.payload.eq(self.i.payload)]
-        read = walker.read
+        read, side_beat = walker.read, register(m, side.o.payload, "side_beat")
         m.d.comb += [
-            walker.beats.valid.eq(offered),
+            walker.beats.valid.eq(places.valid & has_room & layer["post"]),
             walker.beats.payload.eq(places.payload),
-            unit.loads.eq(walker.loads),
-            unit.side.eq(side.o.payload.data),
-            unit.side_ends.eq(side.o.payload.ends_block),
+            unit.loads.eq(register(m, walker.loads, "loads", reset=True)),
+            unit.side.eq(side_beat.data),
+            unit.side_ends.eq(side_beat.ends_block),
             unit.read.eq(read),
             unit.real.eq(walker.real),
             unit.sums.eq(self.drained),
         ]
         low = read.marks.slice * hw.post_width
         first, last = (layer.in_elements(read.marks[name]) for name in ("first", "last"))
-        count = smaller(last, low + hw.post_width - 1) - larger(first, low) + 1
+        first = register(m, larger(first, low), "first_read")
+        last = register(m, smaller(last, low + hw.post_width - 1), "last_read")
+        has_read = register(m, read.valid, "has_read", reset=True)
         with m.If(layer["post"]):
+            m.d.sync += self.reads.eq(Mux(has_read, last - first + 1, 0))
             m.d.comb += [self.drain[name].eq(read[name]) for name in ("valid", "address", "half")]
-            m.d.comb += [beats.payload.marks[name].eq(unit.marks[name]) for name in self.marks.members]
-            m.d.comb += [places.ready.eq(walker.beats.ready), self.reads.eq(Mux(read.valid, count, 0))]
-            m.d.comb += [beats.valid.eq(unit.valid), beats.payload.data.eq(unit.beat)]
-        self.probes.wait(m, "side", offered & ~side.o.valid & ~walker.beats.ready)
+            m.d.comb += [coming[name].eq(unit.marks[name]) for name in self.marks.members]
+            m.d.comb += [places.ready.eq(has_room & walker.beats.ready), is_coming.eq(unit.marks.ends_beat)]
+            m.d.comb += word.eq(unit.beat)
+        self.probes.wait(m, "side", walker.beats.valid & ~side.o.valid & ~walker.beats.ready)
 
 
 def _in_sums(size: Value) -> Value:

@@ -55,7 +55,7 @@ class MavecFeeder(Feeder):
             m.d.sync += [kernel_row.eq(0), down.eq(0)]
         with m.Else():
             m.d.sync += [kernel_row.eq(kernel_row + 1), down.eq(down + layer["tap_step_y"])]
-        with m.If(takes | (cue.fires & (here.cols_left == 1))):
+        with m.If(takes | (cue.fires & here.cols_left[-1])):
             m.d.sync += [taps_left.eq(layer["taps"]), across.eq(0)]
         with m.Elif(cue.fires):
             m.d.sync += [taps_left.eq(layer["new_taps"]), across.eq(layer["new_taps_x"])]
@@ -76,7 +76,9 @@ class MavecFeeder(Feeder):
         reads_end = wire(m, cue.fires & last_pixel, "reads_end")
         waiting, last_wait = self.countdown(m, "cycles", Mux(layer["serial"], reads_end, takes), new.cycles)
         ends = (reading | waiting) & (~reading | (reads_end & ~layer["serial"])) & (~waiting | last_wait)
-        self.take_passes(m, reading | waiting, wire(m, ends, "ends"))
+        ends = wire(m, ends, "ends")
+        m.d.comb += takes.eq(self.i.valid & (ends | ~(reading | waiting)))
+        self.take_passes(m, reading | waiting, ends)
 
         # A reserved column is still adding for the last fold in the first cycle of this one.
         begins = register(m, takes, "begins", reset=True)

@@ -11,7 +11,7 @@ from gridfold.arch.shell import Shell
 from gridfold.arch.timing import INTEGER_MULTIPLY
 from gridfold.rtl import floats
 from gridfold.rtl.multiplier import Multiplier
-from gridfold.rtl.parts import delay, larger, register, wire
+from gridfold.rtl.parts import delay, lanes, larger, register, wire
 from gridfold.rtl.shared import Library, Shared
 
 
@@ -72,7 +72,7 @@ class IntegerLane(PostLane):
     def compute(self, m: Module) -> Value:
         def multiply(name: str, a: Value, b: Value) -> Value:
             unit = Multiplier(GAIN_BITS + 1)
-            return self.library.place(m, name, unit, live=self.enable, a=a, b=b)["product"]
+            return self.library.place(m, name, unit, valid=1, a=a, b=b)["product"]
 
         biased = register(m, self.sum + self.parameters[:32], "biased", shape=32)
         scale = register(m, self.parameters[32 : 32 + SCALE_BITS], "scale")
@@ -107,10 +107,14 @@ def _rounded(m: Module, value: Value, shift: Value, name: str) -> Value:
     coarse = register(m, value >> by_bytes, f"{name}_coarse")
     lost = register(m, (value & ~(Const(-1, len(value)) << by_bytes)[: len(value)]).any(), f"{name}_lost")
     bits = register(m, shift[:3], f"{name}_bits")
-    fine = wire(m, coarse >> bits, f"{name}_fine")
+    fine = wire(m, coarse[: kept + 7] >> bits, f"{name}_fine")
     halves = register(m, fine[:kept].as_signed(), f"{name}_halves")
     sticky = register(m, lost | (coarse[:8] & ~(Const(255) << bits)[:8]).any(), f"{name}_sticky")
-    fits = register(m, fine[kept - 1 :].all() | ~fine[kept - 1 :].any(), f"{name}_fits")
+    # The bits that `fine` puts past what is kept must all repeat the sign.
+    strays = wire(m, (coarse[:] ^ coarse[-1].replicate(len(coarse)))[kept - 1 :], f"{name}_strays")
+    fits = ~register(
+        m, Cat((strays[:8] >> bits).any(), *(part.any() for part in lanes(strays[8:], 12))), f"{name}_spills"
+    ).any()
     extreme = Mux(register(m, coarse[-1], f"{name}_negative"), -(2 ** (kept - 2)), 2 ** (kept - 2))
     nearest = halves.shift_right(1) + (halves[0] & (sticky | halves[1]))
     return register(m, Mux(fits, nearest, extreme), f"{name}_rounded", shape=signed(kept))

@@ -1,8 +1,6 @@
 """Reads what the post-ops need beside the sums: each block's parameters, and then its residual."""
 
-from typing import Any
-
-from amaranth import Module, Mux, Signal
+from amaranth import Cat, Module, Mux, Signal
 from amaranth.lib import data, stream, wiring
 from amaranth.lib.wiring import In, Out
 
@@ -10,9 +8,9 @@ from gridfold.arch.generated import Generated
 from gridfold.arch.post import PARAMETER_BYTES
 from gridfold.arch.timing import BURST_BEATS, STORES_AHEAD
 from gridfold.rtl.axi import Reader
-from gridfold.rtl.dma import Dma
+from gridfold.rtl.dma import Dma, block_layout
 from gridfold.rtl.layer import LayerRegisters
-from gridfold.rtl.parts import Queue, credits, fires, register, wire
+from gridfold.rtl.parts import Queue, fires, register, wire
 from gridfold.rtl.probes import Probes
 from gridfold.rtl.sequencer import output_pitches, store_layout
 
@@ -49,23 +47,28 @@ class SideReader(wiring.Component):
         wiring.connect(m, beats.o, wiring.flipped(self.o))
 
         is_residual = Signal()
-        head, block = blocks.o.payload, dma.i.payload
+        head, block = blocks.o.payload, Signal(block_layout(layer.accumulator_bits), reset_less=True)
         m.d.comb += [blocks.i.valid.eq(self.i.valid), blocks.i.payload.eq(self.i.payload)]
-        m.d.comb += [dma.i.valid.eq(blocks.o.valid), block.eq(head.block), block.tag.eq(is_residual)]
-        residual = register(m, head.block.address + layer["residual_offset"], "residual")
-        with m.If(is_residual):
-            m.d.comb += block.address.eq(residual)
-        with m.Else():
-            size = layer.size("filters", head.last).shift_left(PARAMETER_BYTES.bit_length() - 1)
-            m.d.comb += [block.address.eq(head.parameters), block.flat.eq(1)]
-            m.d.comb += [block.width.eq(size), block.segment.eq(size)]
-        with m.If(fires(dma.i)):
-            m.d.sync += is_residual.eq(layer["has_residual"] & ~is_residual)
+        m.d.comb += dma.i.payload.eq(block)
+        with m.If(dma.i.valid):
+            m.d.sync += dma.i.valid.eq(~dma.i.ready)
+        with m.Elif(blocks.o.valid):
             m.d.comb += blocks.o.ready.eq(is_residual | ~layer["has_residual"])
+            m.d.sync += [dma.i.valid.eq(1), is_residual.eq(layer["has_residual"] & ~is_residual)]
+            m.d.sync += [block.eq(head.block), block.tag.eq(is_residual)]
+            with m.If(is_residual):
+                m.d.sync += block.address.eq(head.block.address + layer["residual_offset"])
+            with m.Else():
+                size = layer.size("filters", head.last).shift_left(PARAMETER_BYTES.bit_length() - 1)
+                m.d.sync += [block.address.eq(head.parameters), block.flat.eq(1)]
+                m.d.sync += [block.width.eq(size), block.segment.eq(size)]
 
-        asked = Mux(fires(bus.requests), bus.requests.payload.more_beats + 1, 0)
-        reserved = credits(m, "reserved", depth, give=asked, take=fires(self.o))
-        has_room = wire(m, reserved <= depth - BURST_BEATS, "has_room")
+        # The queue's room for beats not yet asked for, less the longest burst.
+        spare = Signal(range(-BURST_BEATS, depth), init=depth - BURST_BEATS)
+        freed = register(m, fires(self.o), "freed", reset=True)
+        after_asking = spare + Cat(~bus.requests.payload.more_beats, 1).as_signed() + freed
+        m.d.sync += spare.eq(Mux(fires(bus.requests), after_asking, spare + freed))
+        has_room = wire(m, ~spare[-1], "has_room")
         m.d.comb += [
             bus.requests.valid.eq(dma.requests.valid & has_room),
             bus.requests.payload.eq(dma.requests.payload),
@@ -75,7 +78,7 @@ class SideReader(wiring.Component):
             beats.i.payload.data.eq(bus.data),
             beats.i.payload.ends_block.eq(dma.o.payload.ends_block),
         ]
-        beat: Any = dma.o.payload
+        beat, counts = register(m, dma.o.payload, "beat"), register(m, bus.valid, "counts", reset=True)
         elements = layer.in_elements(beat.last - beat.first + 1)
-        self.probes.count(m, "dram_c_reads", Mux(bus.valid & beat.tag[0], elements, 0))
+        self.probes.count(m, "dram_c_reads", Mux(counts & beat.tag[0], elements, 0))
         return m

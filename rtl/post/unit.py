@@ -23,7 +23,7 @@ _PARAMETER_BITS = 8 * PARAMETER_BYTES
 
 class PostUnit(wiring.Component):
     """Never stalls. `sums` follow their `read` by `timing.ACCUMULATOR_READ`, and a beat comes out
-    `timing.POST_OPS` + 1 after its last sums.
+    `timing.POST_OPS` + 1 after its last sums, a cycle behind its `marks`.
 
     With `loads`, `side` is the next beat of a block's parameters; `side_ends` marks their last.
     """
@@ -34,14 +34,13 @@ class PostUnit(wiring.Component):
     read: Any
     real: Signal
     sums: Signal
-    valid: Signal
     marks: Any
     beat: Signal
 
     def __init__(self, hw: Generated, layer: LayerRegisters, library: Library) -> None:
         self.hw, self.layer, self.library = hw, layer, library
         inputs = {"loads": 1, "side": hw.bus_bits, "side_ends": 1, "real": 1, "sums": 32 * hw.post_width}
-        outputs = {"valid": Out(1), "marks": Out(marks_layout(hw)), "beat": Out(hw.bus_bits)}
+        outputs = {"marks": Out(marks_layout(hw)), "beat": Out(hw.bus_bits)}
         super().__init__(
             {name: In(bits) for name, bits in inputs.items()} | {"read": In(read_layout(hw))} | outputs
         )
@@ -91,8 +90,7 @@ class PostUnit(wiring.Component):
 
         with m.If(marks.ends_slice):
             m.d.sync += beat.eq(layer.by_format(joined))
-        m.d.sync += self.valid.eq(marks.ends_beat)
-        m.d.comb += [self.beat.eq(beat), self.marks.eq(register(m, marks, "beat_marks"))]
+        m.d.comb += [self.beat.eq(beat), self.marks.eq(marks)]
         return m
 
     def _parameters(self, m: Module) -> list[Value]:

@@ -1,16 +1,17 @@
 """Turns the beats that the store will write into reads of the accumulator."""
 
+from operator import eq
 from typing import Any
 
-from amaranth import Module, Mux, Signal, Value
+from amaranth import Cat, Module, Mux, Signal, Value
 from amaranth.lib import data, stream, wiring
 from amaranth.lib.wiring import In, Out
 
 from gridfold.arch.generated import Generated
 from gridfold.arch.timing import FLOAT_POOL, STORES_AHEAD
-from gridfold.rtl.dma import beat_layout
+from gridfold.rtl.dma import ENDS, beat_layout
 from gridfold.rtl.layer import LAST_FLAGS, LayerRegisters
-from gridfold.rtl.parts import Queue, fires, register, wire
+from gridfold.rtl.parts import Queue, Skid, register, wire
 from gridfold.rtl.post.side import side_layout
 from gridfold.rtl.sequencer import store_layout
 
@@ -59,56 +60,88 @@ class PostWalker(wiring.Component):
 
     def elaborate(self, platform: object) -> Module:
         m = Module()
-        hw, layer, beat = self.hw, self.layer, self.beats.payload
+        hw, layer = self.hw, self.layer
         corner = data.StructLayout({"last": LAST_FLAGS, "pool_y": 32, "pool_x": 32})
         m.submodules.corners = corners = Queue(corner, STORES_AHEAD)
         m.d.comb += corners.i.valid.eq(self.blocks.valid)
         m.d.comb += [corners.i.payload[name].eq(self.blocks.payload[name]) for name in corner.members]
         block = corners.o.payload
 
-        has_parameters, within_beat, busy = Signal(), Signal(), Signal()
-        following = Signal(range(hw.bus_bytes), reset_less=True)
         slice_bits = hw.post_width.bit_length() - 1
-        first, last = (layer.in_elements(byte).shift_right(slice_bits) for byte in (beat.first, beat.last))
+
+        def slices(beat: Any) -> list[Value]:
+            return [layer.in_elements(byte).shift_right(slice_bits) for byte in (beat.first, beat.last)]
+
+        m.submodules.skid = beats = Skid(
+            data.StructLayout({"beat": self.beats.payload.shape(), "one_slice": 1})
+        )
+        m.d.comb += [beats.i.valid.eq(self.beats.valid), self.beats.ready.eq(beats.i.ready)]
+        m.d.comb += beats.i.payload.eq(Cat(self.beats.payload, eq(*slices(self.beats.payload))))
+        beat = beats.o.payload.beat
+        first, last = slices(beat)
+
+        has_parameters, within_beat, has_slice, ends_block, free = (
+            Signal(),
+            Signal(),
+            Signal(),
+            Signal(),
+            Signal(),
+        )
+        following, follows_last = Signal(range(hw.bus_bytes), reset_less=True), Signal(reset_less=True)
         index = wire(m, Mux(within_beat, following, first), "slice", range(hw.bus_bytes))
-        ends_beat = wire(m, index == last, "ends_beat")
-        offered = has_parameters & self.beats.valid & (self.side.valid | ~layer["has_residual"])
-        takes = Signal()
+        ends_beat = wire(m, Mux(within_beat, follows_last, beats.o.payload.one_slice), "ends_beat")
+        offered = wire(
+            m, has_parameters & beats.o.valid & (self.side.valid | ~layer["has_residual"]), "offered"
+        )
+        between_blocks = wire(m, ~has_parameters & ~has_slice, "between_blocks")
         m.d.comb += [
-            self.beats.ready.eq(takes & ends_beat),
-            self.loads.eq(~has_parameters & ~busy & self.side.valid),
-            self.side.ready.eq(self.loads | (self.beats.ready & layer["has_residual"])),
-            corners.o.ready.eq(self.beats.ready & beat.ends_block),
+            beats.o.ready.eq(offered & free & ends_beat),
+            self.loads.eq(between_blocks & free & self.side.valid),
+            self.side.ready.eq(self.loads | (beats.o.ready & layer["has_residual"])),
+            corners.o.ready.eq(free & ends_block),
         ]
         with m.If(self.loads):
             m.d.sync += has_parameters.eq(self.side.payload.ends_block)
-        with m.If(corners.o.ready):
+        with m.If(beats.o.ready & beat.ends_block):
             m.d.sync += has_parameters.eq(0)
-        with m.If(takes):
-            m.d.sync += [within_beat.eq(~ends_beat), following.eq(index + 1)]
+        with m.If(offered & free):
+            m.d.sync += [
+                within_beat.eq(~ends_beat),
+                following.eq(index + 1),
+                follows_last.eq(index + 1 == last),
+            ]
 
-        pixel, y, x = self._windows(m, block, ~has_parameters)
-        start = Signal(read_layout(hw))
+        # The slice that waits for its taps, with its address counted from its window's.
+        waiting, ends = Signal(read_layout(hw), reset_less=True), Signal(ENDS)
+        added = self.side.payload.data
         residual = layer.by_format(
-            lambda each: self.side.payload.data.word_select(index, 8 * each.bytes * hw.post_width)
+            lambda each: added >> index.shift_left(slice_bits + 2 + each.bytes.bit_length())
         )
         first_filter = wire(m, layer.in_elements(beat.local) + index.shift_left(slice_bits), "first_filter")
-        m.d.comb += [
-            start.filter.eq(first_filter),
-            start.address.eq(pixel + first_filter),
-            start.half.eq(beat.tag),
-            start.residual.eq(residual),
-            start.marks.slice.eq(index),
-            start.marks.ends_beat.eq(ends_beat),
-            *(start.marks[name].eq(beat[name]) for name in ("first", "last", "ends_block")),
-        ]
-        free = self._taps(m, takes, busy, start, (y, x), layer.size("pool_step_y", block.last))
-        m.d.comb += takes.eq(offered & free)
+        with m.If(free):
+            m.d.sync += [
+                has_slice.eq(offered),
+                ends.eq(Mux(offered & ends_beat, beat.ends, 0)),
+                ends_block.eq(offered & ends_beat & beat.ends_block),
+                waiting.filter.eq(first_filter),
+                waiting.address.eq(first_filter),
+                waiting.half.eq(beat.tag),
+                waiting.residual.eq(residual),
+                waiting.marks.slice.eq(index),
+                waiting.marks.ends_beat.eq(ends_beat),
+                *(waiting.marks[name].eq(beat[name]) for name in ("first", "last", "ends_block")),
+            ]
+        pixel, y, x = self._windows(m, block, between_blocks, free, ends)
+        start = Signal(read_layout(hw))
+        m.d.comb += [start.eq(waiting), start.valid.eq(has_slice), start.address.eq(pixel + waiting.address)]
+        m.d.comb += free.eq(self._taps(m, start, (y, x), layer.size("pool_step_y", block.last)))
         return m
 
-    def _windows(self, m: Module, block: Any, restart: Value) -> tuple[Signal, Signal, Signal]:
-        """The accumulator address, the row and the column of the window whose beats are being offered."""
-        layer, beat = self.layer, self.beats.payload
+    def _windows(
+        self, m: Module, block: Any, restart: Value, moves: Value, ends: Any
+    ) -> tuple[Signal, Signal, Signal]:
+        """The accumulator address, the row and the column of the waiting slice's window."""
+        layer = self.layer
         image, row, pixel = (
             Signal(layer.accumulator_bits, name=f"{name}_address", reset_less=True)
             for name in ("image", "row", "pixel")
@@ -120,22 +153,27 @@ class PostWalker(wiring.Component):
         )
         with m.If(restart):
             m.d.sync += [image.eq(0), row.eq(0), pixel.eq(0), y.eq(block.pool_y), x.eq(block.pool_x)]
-        with m.Elif(fires(self.beats) & beat.ends.image):
+        with m.Elif(moves & ends.image):
             m.d.sync += [each.eq(image + image_step) for each in (image, row, pixel)]
             m.d.sync += [y.eq(block.pool_y), x.eq(block.pool_x)]
-        with m.Elif(fires(self.beats) & beat.ends.row):
+        with m.Elif(moves & ends.row):
             m.d.sync += [each.eq(row + row_step) for each in (row, pixel)]
             m.d.sync += [y.eq(y + layer["pool_stride_y"]), x.eq(block.pool_x)]
-        with m.Elif(fires(self.beats) & beat.ends.segment):
+        with m.Elif(moves & ends.segment):
             m.d.sync += [pixel.eq(pixel + layer["drain_step_cols"]), x.eq(x + layer["pool_stride_x"])]
         return pixel, y, x
 
-    def _taps(
-        self, m: Module, takes: Value, busy: Signal, start: Any, corner: tuple[Value, Value], step_y: Value
-    ) -> Value:
-        """Plays the slice `start` for each tap, and returns whether the next can be taken."""
+    def _taps(self, m: Module, start: Any, corner: tuple[Value, Value], step_y: Value) -> Value:
+        """Plays the slice `start` for each tap, and returns whether the next is taken."""
         layer, read = self.layer, self.read
-        opens = Signal(reset_less=True)
+        # A window `ends` with this tap, and so it does while there is none.
+        busy, ends = Signal(), Signal(init=1)
+        opens, last_row, last_col = (
+            Signal(name=name, reset_less=True) for name in ("opens", "last_row", "last_col")
+        )
+        one_row, one_col = (
+            register(m, layer[f"pool_more_{axis}s"] == 0, f"one_{axis}") for axis in ("row", "col")
+        )
         held = Signal(read_layout(self.hw), reset_less=True)
         rows_left, cols_left = (Signal(8, name=f"{name}_left", reset_less=True) for name in ("rows", "cols"))
         y, x, left_x = (Signal(32, name=name, reset_less=True) for name in ("tap_y", "tap_x", "left_x"))
@@ -145,22 +183,39 @@ class PostWalker(wiring.Component):
         # A float sum takes this long to come round for its next tap.
         pause = Signal(range(FLOAT_POOL if self.hw.has_floats else 1))
         ticks = wire(m, busy & (pause == 0), "ticks")
-        ends = wire(m, (rows_left == 0) & (cols_left == 0), "ends_window")
+        free = wire(m, ends & (pause == 0), "free")
         m.d.sync += pause.eq(
             Mux(ticks & ~ends & layer.is_float & ~layer["pool_max"], FLOAT_POOL - 1, pause - (pause != 0))
         )
-        with m.If(takes):
-            m.d.sync += [busy.eq(1), opens.eq(1), held.eq(start), row.eq(start.address), down.eq(step_y)]
+        with m.If(free):
+            m.d.sync += [
+                ends.eq(~start.valid | (one_row & one_col)),
+                last_row.eq(one_row),
+                last_col.eq(one_col),
+            ]
+            m.d.sync += [
+                busy.eq(start.valid),
+                opens.eq(1),
+                held.eq(start),
+                row.eq(start.address),
+                down.eq(step_y),
+            ]
             m.d.sync += [rows_left.eq(layer["pool_more_rows"]), cols_left.eq(layer["pool_more_cols"])]
             m.d.sync += [y.eq(corner[0]), x.eq(corner[1]), left_x.eq(corner[1])]
-        with m.Elif(ticks):
-            m.d.sync += [busy.eq(~ends), opens.eq(0)]
-            with m.If(cols_left == 0):
+        with m.Elif(pause == 0):
+            m.d.sync += opens.eq(0)
+            with m.If(last_col):
+                m.d.sync += [
+                    last_row.eq(rows_left == 1),
+                    last_col.eq(one_col),
+                    ends.eq(one_col & (rows_left == 1)),
+                ]
                 m.d.sync += [row.eq(row + down), held.address.eq(row + down), y.eq(y + 1), x.eq(left_x)]
                 m.d.sync += [rows_left.eq(rows_left - 1), cols_left.eq(layer["pool_more_cols"])]
             with m.Else():
                 m.d.sync += [held.address.eq(held.address + layer["sum_pitch"]), x.eq(x + 1)]
-                m.d.sync += cols_left.eq(cols_left - 1)
+                m.d.sync += [cols_left.eq(cols_left - 1), last_col.eq(cols_left == 1)]
+                m.d.sync += ends.eq(last_row & (cols_left == 1))
         m.d.comb += [
             read.eq(held),
             read.valid.eq(ticks),
@@ -172,4 +227,4 @@ class PostWalker(wiring.Component):
         m.d.comb += self.real.eq(
             register(m, (y < layer["pool_limit_y"]) & (x < layer["pool_limit_x"]), "real")
         )
-        return ~busy | (ticks & ends)
+        return free

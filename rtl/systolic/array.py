@@ -11,7 +11,7 @@ from gridfold.arch.systolic import Systolic
 from gridfold.arch.timing import SUM_LAG
 from gridfold.rtl.accumulator import target_layout
 from gridfold.rtl.layer import LayerRegisters
-from gridfold.rtl.parts import delay, lanes, register, total, wire
+from gridfold.rtl.parts import delay, lanes, register, staged_total, wire
 from gridfold.rtl.probes import Probes
 from gridfold.rtl.shared import Library
 from gridfold.rtl.systolic.pe import Column
@@ -100,7 +100,7 @@ class SystolicArray(wiring.Component):
         hw = self.hw
         is_os, is_ws, is_is, is_dw = (register(m, self.layer.runs(flow), f"is_{flow}") for flow in DATAFLOWS)
         waves = [self.cue]
-        for age in range(max(hw.rows, hw.cols)):
+        for age in range(max(hw.rows, hw.cols) - 1):
             waves.append(register(m, waves[-1], f"wave_{age + 1}", reset=True))
 
         def edge(name: str, count: int, depth: int, transpose: Value, vector: Value) -> Signal:
@@ -108,7 +108,9 @@ class SystolicArray(wiring.Component):
                 count=count, depth=depth, bits=hw.operand_bits, vector_lanes=hw.vector_lanes
             )
             # A pass's vector n arrives n cycles after it begins, if the pass has that many.
-            turns = Cat(wave.begins & (wave[name] > index) for index, wave in enumerate(waves[:count]))
+            turns = Cat(
+                wave.begins & (wave[name] > index) for index, wave in enumerate(waves[: getattr(hw, name)])
+            )
             m.d.comb += [part.transpose.eq(transpose), part.turns.eq(turns), part.i.eq(vector)]
             return part.o
 
@@ -117,14 +119,16 @@ class SystolicArray(wiring.Component):
         skewed = max(hw.rows, hw.cols) if "dw" in hw.flows else hw.rows
         left = edge("rows", skewed, hw.os_chunk if has_os else 0, is_os, Mux(is_is, self.b, self.a))
         top = edge("cols", hw.cols, hw.rows if has_is else 0, is_is, Mux(is_is, self.a, self.b))
-        row_waves = waves[1 : hw.rows + 1]
-        valid = wire(m, Cat(wave.rows > row for row, wave in enumerate(row_waves)), "valid")
+        ahead = waves[: hw.rows]
+        valid = wire(m, Cat(wave.rows > row for row, wave in enumerate(ahead)), "rows_used")
         passing: dict[str, Any] = {
             "a": left[: hw.operand_bits * hw.rows],
-            "valid": valid,
-            "first": valid & Cat(wave.first for wave in row_waves),
-            "last": valid & Cat(wave.last for wave in row_waves),
+            "valid": register(m, valid, "valid", reset=True),
+            "first": register(m, valid & Cat(wave.first for wave in ahead), "first", reset=True),
+            "last": register(m, valid & Cat(wave.last for wave in ahead), "last", reset=True),
         }
+        cols_used = Cat(wave.cols > col for col, wave in enumerate(waves[: hw.cols]))
+        cols_used = register(m, cols_used, "cols_used", reset=True)
 
         column = Column(hw, self.library)
         is_float = register(m, self.layer.is_float, "is_float")
@@ -139,7 +143,7 @@ class SystolicArray(wiring.Component):
                 is_float=is_float,
                 a_own=left.word_select(col, hw.operand_bits) if col < skewed else 0,
                 b_in=lanes(top, hw.operand_bits)[col],
-                b_valid_in=waves[col + 1].cols > col,
+                b_valid_in=cols_used[col],
                 **{f"{name}_in": value for name, value in passing.items()},
             )
             passing = {name: outputs[name] for name in passing}
@@ -157,9 +161,9 @@ class SystolicArray(wiring.Component):
 
         # Shifts and adds, to leave the multiplier blocks to the PEs.
         wave = self.cue
-        macs = register(m, sum(Mux(bit, wave.rows << n, 0) for n, bit in enumerate(wave.cols)), "macs")
+        macs = staged_total(m, [Mux(bit, wave.rows << n, 0) for n, bit in enumerate(wave.cols)], "macs")
         self.probes.count(m, "macs", macs)
-        self.probes.count(m, "gated_macs", total(gated))
+        self.probes.count(m, "gated_macs", staged_total(m, gated, "gated"))
         self.probes.count(m, "compute_cycles", Cat(active).any())
         # Every MAC reads the stationary register. A sum's first MAC does not, but its drain does.
         users = {"rf_a_reads": is_is, "rf_b_reads": is_ws | is_dw, "rf_c_reads": is_os, "rf_c_updates": is_os}

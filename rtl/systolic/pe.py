@@ -40,7 +40,8 @@ class ProcessingElement(Shared):
         b = wire(m, Mux(self.take_b, self.b_in, self.b), "b_now")
         product, gated = arithmetic.multiply(self.library, self.valid, self.a, b)
         m.d.comb += [self.b.eq(register(m, b, "b_kept")), self.gated.eq(gated)]
-        m.d.comb += self.sum.eq(arithmetic.add(self.sum_in, product, "adder"))
+        total = arithmetic.add(self.sum_in, product, "adder")
+        m.d.comb += self.sum.eq(total[: self.hw.column_sum_bits].as_signed())
         return m
 
 
