@@ -97,6 +97,8 @@ def _fill_drain(share: str, causes: Causes, hw: Hardware, cost: dict[str, Any], 
         reason = "the work is short beside the time that the last sums need to leave the array"
     elif flow in ("packed", "reserved"):
         reason = "the sites wait while a window is read or a fold is programmed"
+    elif flow == "dw":
+        reason = "the PEs wait while each window's new taps are read"
     else:
         reason = "each pass streams too little to hide the time that it needs to fill and to empty the array"
     return f"Fill and drain take {share}: {reason}."

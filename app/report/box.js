@@ -32,6 +32,8 @@ class BoxView {
 
   show(layer) {
     this.box = layer.box;
+    // On model-only hardware a convolution's loops are over its seven axes.
+    this.ownAxes = DATA.modelled && "p" in layer.shape;
     this.depthwise = layer.flow === "dw";
     const { sides, sizes, loops } = this.box;
     // Lengths go with the cube root, so that a thin box still has faces to see.
@@ -64,6 +66,7 @@ class BoxView {
 
   chooseLevel() {
     this.loops = this.loopsDownTo(this.levels[byId("box-level").selectedIndex]);
+    this.inOnePe = this.box.loops.slice(0, this.box.loops.indexOf(this.loops.at(-1)) + 1).length > this.loops.length;
     this.steps = this.loops.reduce((steps, loop) => steps * loop.trips, 1);
     this.transport.load(Math.min(this.steps, MOST_BOX_STEPS), 1);
   }
@@ -113,7 +116,7 @@ class BoxView {
     const staying = Object.keys(TENSORS).find(stays);
     byId("box-move").replaceChildren(
       element("b", {}, step ? `A step along ${this.loops[moved].side}: ${staying ? `${staying} stays` : "no shadow stays"}.` : "The first tile."),
-      ` The tile is ${size(SIDES)}.`);
+      ` ${this.inOnePe ? "One PE's" : "The"} tile is ${size(SIDES)}.`);
     byId("box-shadows").replaceChildren(...Object.entries(TENSORS).map(([tensor, { name, colour }]) => tableRow([
       [swatch(colour), name],
       size(SIDES.filter((side) => side !== SHADOW_ALONG[tensor])),
@@ -122,10 +125,10 @@ class BoxView {
     ])));
     byId("box-loops").hidden = !this.loops.length;
     byId("box-loops").replaceChildren(...this.loops.flatMap((loop, at) => {
-      const text = `${loop.axis} = ${count(indices[at])} of ${count(loop.trips)}`;
+      const text = `${loop.axis} = ${count(indices[at])} of ${count(loop.trips)}${this.ownAxes ? `, along ${loop.side}` : ""}`;
       return [`${loop.level.padEnd(6)}${"  ".repeat(at)}`, at === moved ? element("mark", {}, text) : text, "\n"];
     }));
-    return `step ${count(step + 1)} of ${count(this.steps)}`;
+    return `step ${count(step + 1)} of ${this.steps > MOST_BOX_STEPS ? `the first ${count(MOST_BOX_STEPS)}` : count(this.steps)}`;
   }
 
   drawPicture(indices, before, stays) {
