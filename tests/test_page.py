@@ -203,9 +203,7 @@ def test_the_player_decodes_mavecs_messages(report, monkeypatch, rows):
     inputs = [["MULTIPLY", "column", str(value)] for value in x.ravel()[:6]]
     assert seen("multicast") == [["COMMIT", "column", "0"], *inputs]
     assert seen("leaves east") == [["ADD", "edge", str(y)] for y in np.correlate(x.ravel(), w[-2].ravel())]
-    totals = {
-        name: sum(int(dict(phases)[name].split()[0]) for _, phases in frames) for name, _ in frames[0][1]
-    }
+    totals = {row[0]: sum(int(phases[at][2]) for _, phases in frames) for at, row in enumerate(frames[0][1])}
     assert (totals["Multicast"], totals["Multiply"], totals["Shift"]) == (7 * 3, 6 * 3 * rows, 5 * 2)
     assert totals["Program"] and totals["Reduce"]
 
@@ -252,7 +250,7 @@ def test_a_model_that_runs_wholly_on_the_host_has_a_page_and_no_explanation(cli,
     net.Softmax(net.input(net.normal(1, 3)), axis=1)
     onnx.save(net.model(), "net.onnx")
     assert cli("map", "net.onnx", "--report", "net.html").status == 0
-    assert "Softmax on the host" in (tmp_path / "net.html").read_text()
+    assert "Softmax on the host" in (tmp_path / "net.html").read_text(encoding="utf-8")
     assert "nothing to explain" in cli("explain", "net.onnx").err
 
 
@@ -292,6 +290,13 @@ def test_a_page_that_cannot_be_written_is_refused_before_the_work(cli, monkeypat
     monkeypatch.setattr("gridfold.mapping.solve.solve", lambda *_, **__: pytest.fail("it solved"))
     run = cli(*command.split(), "gemm:4x4x4", "--report", path)
     assert run.status == 2 and cause in run.err
+
+
+def test_a_failed_check_is_on_the_page(cli, tmp_path, monkeypatch):
+    monkeypatch.setattr("gridfold.checks.output_fault", lambda *_: "c differs <here>")
+    assert cli("run", "gemm:2x2x2", *SYSTOLIC, "--report", "run.html").status == 1
+    text = (tmp_path / "run.html").read_text(encoding="utf-8")
+    assert "c differs &lt;here&gt;" in text and ">wrong<" in text and ">Exact<" not in text
 
 
 def test_a_failed_command_leaves_an_older_page_alone(cli, tmp_path):

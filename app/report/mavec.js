@@ -14,7 +14,7 @@ class Fabric {
   constructor(window) {
     this.window = window;
     this.board = new Board(window, { left: 10, top: 26, right: 70 });
-    this.note = "A square has the weight that its last PROGRAM and COMMIT left it. " +
+    this.note = "A square has the weight that its last PROGRAM and COMMIT left it, and is yellow until the COMMIT. " +
       "A solid arrow is a message that the site executes, and a hollow one passes through.";
     this.sites = range(window.frames).map((frame) => window.places.map((place) => this.decode(frame, ...place)));
     window.places.forEach((_, at) => {
@@ -88,13 +88,13 @@ class Fabric {
   panel(frame, row, col) {
     const sites = this.sites[frame], columns = range(this.window.cols);
     const phase = (colour, name, number, unit) =>
-      tableRow([[swatch(colour), name], `${number} ${unit}`], { className: number ? "" : "muted" });
+      tableRow([[swatch(colour), name], unit, String(number)], { className: number ? "" : "muted" });
     const phases = element("table", { id: "phases" },
-      phase(COLOURS.amber, "Program", sites.filter((site) => isProgram(site.north)).length, "messages hop down"),
-      phase(COLOURS.violet, "Multicast", columns.filter((at) => sites[at].multicast).length, "columns get a value"),
+      phase(COLOURS.amber, "Program", sites.filter((site) => isProgram(site.north)).length, "messages going down"),
+      phase(COLOURS.violet, "Multicast", columns.filter((at) => sites[at].multicast).length, "columns with a value"),
       phase(COLOURS.blue, "Multiply", sum(sites.map((site) => site.multiplied)), "sites"),
-      phase("#12a565", "Reduce", sites.filter((site) => site.west).length, "sums hop east"),
-      phase(COLOURS.pink, "Shift", columns.filter((at) => this.shifted(frame - FORMAT.skews[at])[at]).length, "values are the left neighbour's last"));
+      phase("#12a565", "Reduce", sites.filter((site) => site.west).length, "sums going east"),
+      phase(COLOURS.pink, "Shift", columns.filter((at) => this.shifted(frame - FORMAT.skews[at])[at]).length, "values from the left"));
 
     const site = this.site(frame, row, col);
     const messages = ["north", "multicast", "west", "east"].flatMap((link) => {
