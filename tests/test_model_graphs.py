@@ -208,6 +208,24 @@ def an_input_may_be_a_gemms_bias_too(net):
     net.Gemm(x, net.normal(4, 4), x)
 
 
+def dead_channels(net, depth):
+    """Their biases only just fit int32. The second is far below its clip."""
+    scales, limit = np.float32([1e-8, 1e-5, 0.002]), 2**31 - 9
+    weights = net.DequantizeLinear(net.bytes(3, depth, 2, 2), scales, np.zeros(3, np.int8), axis=0)
+    bias = net.DequantizeLinear(np.int32([limit, -limit, 77]), scales * np.float32(0.03), axis=0)
+    net.qdq(net.Conv(image(net, 1, depth, 3, 3), weights, bias), 0.01)
+
+
+@case(layers=1)
+def a_dead_channels_bias_is_given_room(net):
+    dead_channels(net, 4)
+
+
+@case(layers=1, host=["Cast+Mul+Add"])
+def the_host_adds_a_bias_that_has_no_room(net):
+    dead_channels(net, 2000)
+
+
 @case(layers=1, host=["Add"])
 def a_gain_past_the_limit_is_not_fused(net):
     x = image(net, 3, 4)
@@ -335,6 +353,14 @@ def test_zero_points_may_differ_by_batch_row_and_column(accelerator):
         *result.outputs.values(), (a.astype(int) - rows) @ (b.astype(int) - columns)
     )
     assert (len(result.layers), result.host) == (6, ())
+
+
+def test_an_infinity_in_a_second_operand_stays_in_its_column(accelerator):
+    net = Net()
+    v = net.MatMul(net.input(net.normal(3, 2)), net.normal(2, 8))
+    net.MatMul(net.input(abs(net.normal(2, 3))), net.Add(v, np.float32([np.inf, *[0] * 7])))
+    (got,) = accelerator.run(net.model(), net.feeds).outputs.values()
+    assert (got[:, 0] == np.inf).all() and np.isfinite(got[:, 1:]).all()
 
 
 def test_a_transposed_conv_multiplies_no_inserted_zeros():

@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gridfold.arch.formats import Dtype
+from gridfold.arch.post import MAX_INTERMEDIATE
 from gridfold.runtime.graph.graph import Graph
 from gridfold.runtime.graph.nodes import Node
 from gridfold.runtime.graph.post_ops import (
@@ -21,7 +22,7 @@ from gridfold.runtime.graph.post_ops import (
     pool_axes,
     within,
 )
-from gridfold.runtime.graph.products import NUMPY_TYPES, Operand, Product, float_format
+from gridfold.runtime.graph.products import NUMPY_TYPES, Operand, Product, float_format, largest_sums
 from gridfold.runtime.graph.quantized import BYTE_TYPES, DEQUANTIZE, QUANTIZE, Quant, quant_of, source_of
 from gridfold.runtime.graph.views import View
 from gridfold.runtime.graph.windows import Axis
@@ -31,6 +32,7 @@ from gridfold.workload.setting import Pool
 HELPED = (*POOLS, *ADDS, *CLIPS, "BatchNormalization", QUANTIZE)
 # In steps of the result: what rounding a bias to a whole number of units may cost.
 MAX_BIAS_ERROR = 1 / 8
+HUGE_BIAS, INT32_MAX = 2**30, 2**31 - 1
 
 
 @dataclass(frozen=True)
@@ -164,12 +166,31 @@ class Fuser:
         unit, step = unit * ops.factor, quant.scale.item()
         if ops.residual or ops.taps > 1 or (unit <= 0).any():
             return None
+        if (unit := self._with_headroom(product, ops.bias, unit, step)) is None:
+            return None
         bias = np.rint(ops.bias / unit)
-        if (abs(bias) >= 2**31).any() or (abs(bias * unit - ops.bias) > MAX_BIAS_ERROR * step).any():
+        if (abs(bias * unit - ops.bias) > MAX_BIAS_ERROR * step).any():
             return None
         clip = _steps(within(ops.clip, ops.final_clip), step, quant.coding)
         post = Post(bias=bias.astype(np.int64), scale=unit / step, clip=clip, result=quant.coding)
         return self._requantized(start.then(nodes, post=post, pool=ops.pool))
+
+    def _with_headroom(
+        self, product: Product, bias: NDArray[Any], unit: NDArray[Any], step: float
+    ) -> NDArray[Any] | None:
+        """A unit in which no sum can tip a huge bias past int32, if that hardly changes the result.
+
+        Quantizers give a dead channel such a bias. Its sums, which hardly count, grow with the unit.
+        """
+        if not (is_huge := abs(bias) >= HUGE_BIAS * unit).any():
+            return unit
+        reach = largest_sums(self.graph, product)
+        if reach is None or (reach[is_huge] >= HUGE_BIAS).any():
+            return None
+        reach = reach * is_huge
+        wider = np.maximum(unit, abs(bias) / (INT32_MAX - reach))
+        is_clipped = abs(bias) - reach * wider > MAX_INTERMEDIATE * step
+        return wider if (is_clipped | (reach * (wider - unit) <= MAX_BIAS_ERROR * step)).all() else None
 
     def _requantized(self, fused: Fused, first: Node | None = None, source: Quant | None = None) -> Fused:
         """Goes on from bytes to bytes. With `source`, the layer's output is what a DQ made of those."""

@@ -28,6 +28,7 @@ NUMPY_TYPES: dict[Dtype, np.dtype[Any]] = {name: np.dtype(kind.numpy_name) for n
 FLOAT_FORMATS: dict[np.dtype[Any], Dtype] = {
     dtype: name for name, dtype in NUMPY_TYPES.items() if FORMATS[name].is_float
 }
+MAX_BYTE = 255
 _WIDEST_FIRST: tuple[Dtype, ...] = ("fp32", "fp16", "bf16")
 
 
@@ -79,6 +80,16 @@ def macs_of(graph: Graph, node: Node) -> int:
     if KINDS[node.op] == "matmul":
         return prod(c) * a[-2 if node.get("transA") else -1]
     return prod(a if KINDS[node.op] == "transposed" else c) * prod(b[1:])
+
+
+def largest_sums(graph: Graph, product: Product) -> NDArray[Any] | None:
+    """For each channel, a bound on the size of its sums, if the weights are quantized constants."""
+    weights = None if product.helper else source_of(graph, product.node.input(1))
+    if not weights or weights.name not in graph.constants or product.channel_axis is None:
+        return None
+    axis = {"conv": 0, "transposed": 1}.get(product.kind, -1)
+    sizes = np.moveaxis(abs(graph.constants[weights.name] - weights.zero), axis, 0)
+    return np.resize(MAX_BYTE * sizes.reshape(len(sizes), -1).sum(axis=1), product.channels)
 
 
 def float_format(dtype: np.dtype[Any], formats: Sequence[Dtype]) -> Dtype | None:

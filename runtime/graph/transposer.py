@@ -25,7 +25,9 @@ def transposer(placement: Placement, layer: Product) -> Fused | None:
     if not placement.can_read(WeightStrides(filters=2, channels=1)):
         return None
     *batch, depth, width = b.shape
-    size, rank = next((size for size in BLOCK_WIDTHS if width % size == 0), width), len(batch)
+    # Floats go a column at a time: an identity matrix's zeros would turn an infinity into NaNs.
+    widths = BLOCK_WIDTHS if layer.dtype == "int8" else [1]
+    size, rank = next((size for size in widths if width % size == 0), width), len(batch)
     blocks = b.reshaped((*batch, depth, width // size, size))
     assert blocks
     blocks = blocks.transposed((*range(rank), rank + 1, rank + 2, rank))
@@ -36,7 +38,7 @@ def transposer(placement: Placement, layer: Product) -> Fused | None:
         graph.declare(name, dtype, blocks.shape)
     placement.views[source] = blocks
 
-    post = Post(bias=np.zeros(depth))
+    post = Post(bias=np.full(depth, -0.0))
     if layer.dtype == "int8":
         coding = Coding(unsigned=dtype == np.uint8)
         post = Post(bias=np.zeros(depth, np.int64), scale=np.ones(depth), result=coding)
