@@ -45,7 +45,6 @@ class Accelerator(wiring.Component):
         m.submodules.engines = DomainRenamer("engines")(engines)
         m.d.comb += [
             ClockSignal("engines").eq(ClockSignal()),
-            ResetSignal("engines").eq(register(m, ResetSignal() | guard.detached, "engines_reset")),
             self.irq.eq(control.irq),
             guard.base.eq(control.window_base),
             guard.last_page.eq(control.window_last),
@@ -68,6 +67,7 @@ class Accelerator(wiring.Component):
                 m.d.sync += [
                     engines.address.eq(engines.address + DESCRIPTOR_BYTES),
                     remaining.eq(remaining - 1),
+                    guard.closed.eq(0),
                 ]
                 m.next = "fetch"
             with m.State("fetch"):
@@ -80,11 +80,12 @@ class Accelerator(wiring.Component):
                 with m.If(guard.halt):
                     m.next = "halt"
                 with m.Elif(engines.finished & guard.quiet & ~faulted):
+                    m.d.sync += guard.closed.eq(1)
                     m.next = "end"
             with m.State("end"):
                 with m.If(guard.halt):
                     m.next = "halt"
-                with m.Elif(~control.holds & ~faulted):
+                with m.Elif(~control.holds & guard.quiet & ~faulted):
                     m.d.comb += [control.layer_ends.eq(more), control.done.eq(~more)]
                     with m.If(more):
                         m.next = "ask"
@@ -97,6 +98,9 @@ class Accelerator(wiring.Component):
                 m.d.comb += control.done.eq(1)
                 m.next = "idle"
 
+        # Whatever a senseless descriptor has left in the engines must not meet the next list.
+        rests = ResetSignal() | guard.detached | (fsm.ongoing("idle") & ~control.start)
+        m.d.comb += ResetSignal("engines").eq(register(m, rests, "engines_reset"))
         busy = wire(m, ~fsm.ongoing("idle"), "busy")
         working = wire(m, busy & ~guard.halt & ~fsm.ongoing("resume"), "working")
         # A layer's time is the same whether or not the host looks at each.
@@ -109,14 +113,14 @@ class Accelerator(wiring.Component):
             Status.OUTSIDE_WINDOW: guard.outside,
             Status.BAD_DESCRIPTOR: engines.malformed
             | register(m, engines.fetch & misaligned, "misaligned", reset=True),
-            Status.STALLED: _expires(m, ~timed | engines.feeding | ~guard.quiet),
+            Status.STALLED: _expires(m, ~timed | engines.feeding | guard.awaited),
             Status.ABORTED: control.abort,
         }
         # Only the first cause is reported: the rest may be its consequences.
         raised = wire(m, any_of([Mux(causes[fault] & working, int(fault), 0) for fault in FAULTS]), "raised")
         m.d.comb += faulted.eq(Cat(causes.values()).any() & working)
         with m.If(faulted):
-            m.d.sync += guard.halt.eq(1)
+            m.d.sync += [guard.halt.eq(1), guard.closed.eq(1)]
         m.d.comb += [control.faults.eq(raised), control.busy.eq(busy)]
         m.d.comb += [engines.timed.eq(timed), engines.running.eq(fsm.ongoing("run"))]
         probes.count(m, "cycles", timed)

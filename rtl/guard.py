@@ -21,25 +21,29 @@ class Guard(wiring.Component):
     """Moves each burst into the window, and drops one that lies outside it. Latency: 1 to an address.
 
     The loader reads with ID 0, and the post-ops, which go first, with ID 1.
-    With `halt` it takes nothing more from the engines, and `detached` tells when they may be reset. It then
-    ends the bursts that it has begun, writing no byte. `quiet` means that the bus owes and is owed nothing.
+    While `closed`, it takes no request. With `halt` too, `detached` tells when the engines may be reset, and
+    it ends the bursts that it has begun, writing no byte. `quiet` means that the bus owes and is owed
+    nothing, and `awaited` that the next move is the memory's.
     """
 
     base: Signal
     last_page: Signal
+    closed: Signal
     halt: Signal
     detached: Signal
     quiet: Signal
+    awaited: Signal
     read_error: Signal
     write_error: Signal
     outside: Signal
 
     def __init__(self, hw: Generated, axi: Any, bus: Bus, probes: Probes) -> None:
         self.hw, self.axi, self.bus, self.probes = hw, axi, bus, probes
-        outputs = {name: Out(1) for name in ("detached", "quiet", "read_error", "write_error", "outside")}
-        super().__init__(
-            {"base": In(32 - PAGE_BITS), "last_page": In(32 - PAGE_BITS), "halt": In(1), **outputs}
-        )
+        outputs = {
+            name: Out(1) for name in ("detached", "quiet", "awaited", "read_error", "write_error", "outside")
+        }
+        page = In(32 - PAGE_BITS)
+        super().__init__({"base": page, "last_page": page, "closed": In(1), "halt": In(1), **outputs})
 
     def elaborate(self, platform: object) -> Module:
         m = Module()
@@ -81,7 +85,8 @@ class Guard(wiring.Component):
             axi.bready.eq(1),
             self.quiet.eq(~Cat(reads, any_unread, began, any_unanswered).any()),
         ]
-        self._write_data(m, lengths.o)
+        is_open = self._write_data(m, lengths.o)
+        m.d.sync += self.awaited.eq(any_unread | axi.wvalid | (any_unanswered & ~is_open))
 
         m.d.sync += [
             self.read_error.eq(axi.rvalid & axi.rresp[1]),
@@ -107,7 +112,7 @@ class Guard(wiring.Component):
         port = {name: getattr(self.axi, channel + name) for name in ("valid", "ready", "addr", "len", "id")}
         free = wire(m, ~port["valid"] | port["ready"], f"{channel}_free")
         # After a dropped burst, no other may go: it would be given the dropped one's data.
-        takes = wire(m, free & ~self.halt & ~self.outside, f"{channel}_takes")
+        takes = wire(m, free & ~self.closed & ~self.outside, f"{channel}_takes")
         page = request.address[PAGE_BITS:]
         strays = wire(m, valid & takes & (page > self.last_page), f"{channel}_strays")
         goes = wire(m, valid & takes & ~strays, f"{channel}_goes")
@@ -120,10 +125,14 @@ class Guard(wiring.Component):
         m.d.comb += [getattr(self.axi, channel + name).eq(value) for name, value in fixed.items()]
         return takes, register(m, goes, f"{channel}_went", reset=True), strays
 
-    def _write_data(self, m: Module, lengths: Any) -> None:
-        """Data goes only for a burst that is in the window, and never waits for that burst's AWREADY."""
+    def _write_data(self, m: Module, lengths: Any) -> Value:
+        """Data goes only for a burst that is in the window, and never waits for that burst's AWREADY.
+
+        Gives whether a burst is owed data.
+        """
         axi, writes = self.axi, self.bus.writes
-        is_open, is_last, more_beats = Signal(), Signal(), Signal(range(BURST_BEATS))
+        is_open, is_last = (Signal(name=name) for name in ("is_open", "is_last"))
+        more_beats = Signal(range(BURST_BEATS))
         # A beat on offer must stand until it is taken, be it the store's or an empty one.
         stands = axi.wvalid & ~axi.wready
         with m.If(~stands):
@@ -144,3 +153,4 @@ class Guard(wiring.Component):
             m.d.sync += [more_beats.eq(more_beats - 1), is_last.eq(more_beats == 1)]
         with m.If(writes.valid & ~self.detached):
             m.d.comb += [axi.wdata.eq(writes.payload.data), axi.wstrb.eq(writes.payload.strobes)]
+        return is_open
