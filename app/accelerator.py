@@ -17,11 +17,13 @@ from gridfold.hardware import HardwareSource, Overrides, resolve_folder, resolve
 from gridfold.layer_runs import Bench, output_name, require_runnable, run_layers
 from gridfold.models import Model, Source, select
 from gridfold.paths import require_writable
+from gridfold.pe import load as load_pe
 from gridfold.planning import MappingOptions, solve
 from gridfold.progress import Progress, no_progress
 from gridfold.result import Result
 from gridfold.runtime.device import MAX_MEMORY_BYTES, Device
 from gridfold.runtime.driver import Driver
+from gridfold.tb.build import verilog
 from gridfold.tb.simulator import Simulator
 from gridfold.tensors import as_array, own_format, require_room, save_tensors
 from gridfold.workload.errors import CheckError, InputError
@@ -47,7 +49,7 @@ class Accelerator:
 
     `rtl` is a folder that `gridfold gen` wrote, perhaps edited since. `waves` is an FST file to record, and
     `trace_messages` a text file for MAVeC's messages. Both are complete after `close`.
-    `record` keeps signals for a report page.
+    `record` keeps signals for a report page. `pe` is the user's own multiplier, as `FILE.py:Class`.
     With a `device`, such as a board that holds `hw` and has `memory_bytes`, there is no simulator.
     """
 
@@ -60,13 +62,17 @@ class Accelerator:
         waves: str | Path | None = None,
         trace_messages: str | Path | None = None,
         record: bool = False,
+        pe: str | None = None,
         device: Device | None = None,
         memory_bytes: int = MAX_MEMORY_BYTES,
     ) -> None:
+        self._pe = own = load_pe(pe)
         if rtl is None:
             self.hw, self._verilog = generated(resolve_hardware(hw, overrides)), None
+            self.hw = own.fitted(self.hw) if own else self.hw
         else:
-            self.hw, self._verilog = resolve_folder(Path(rtl), hw, overrides)
+            keys = {**(overrides or {}), **(own.overrides if own else {})}
+            self.hw, self._verilog = resolve_folder(Path(rtl), hw, keys)
         if self.hw.pes > MAX_SIMULATED_PES:
             raise InputError(
                 f"{self.hw.name} has {self.hw.pes:,} PEs, and a run's limit is {MAX_SIMULATED_PES:,}; "
@@ -82,7 +88,9 @@ class Accelerator:
             require_writable(self._messages)
         self._notes, self._device, self._memory_bytes = hardware_notes(hw), device, memory_bytes
         # If the user has named no hardware, each model gets the default in its own format.
-        self._for_models = (None, overrides) if hw is None and rtl is None and not device else (self.hw, None)
+        self._for_models = (
+            (None, overrides) if hw is None and rtl is None and not (device or own) else (self.hw, None)
+        )
         self._record = record
         self._live: Simulator | None = None
         self._simulated = self.hw.structure
@@ -153,7 +161,12 @@ class Accelerator:
             raise InputError(f"the seed must not be negative; got {seed}")
         chosen = select(workload, layers=layers, batch=batch, seq=seq, phase=phase, dims=dims)
         given, file = inputs or {}, None if output is None else Path(output)
-        bench = Bench(self._driver, lambda: self._live and self._live.recording(), self._memory_bytes)
+        bench = Bench(
+            self._driver,
+            lambda: self._live and self._live.recording(),
+            self._memory_bytes,
+            self._pe and self._pe.products,
+        )
         if file:
             require_room(file, 1 if isinstance(chosen, Model) else len(chosen.layers))
         if isinstance(chosen, Model):
@@ -217,8 +230,9 @@ class Accelerator:
         if hw.structure != self._simulated:
             self.close()
         if not (device := self._device or self._live):
+            sources = self._verilog or (self._pe and verilog(hw) | self._pe.verilog)
             device = self._live = Simulator(
-                hw, sources=self._verilog, waves=self._waves, messages=self._messages, record=self._record
+                hw, sources=sources, waves=self._waves, messages=self._messages, record=self._record
             )
             self._simulated = hw.structure
         try:

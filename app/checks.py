@@ -6,8 +6,13 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from gridfold.golden.ordered import float64_misses
+from gridfold.golden.inexact import table_sums
+from gridfold.golden.ordered import float64_misses, ordered_sums
+from gridfold.golden.reference import reference
 from gridfold.mapping.cost import Counts
+from gridfold.mapping.generated.order import summation_order
+from gridfold.mapping.generated.plan import Plan
+from gridfold.result import Deviation
 from gridfold.tensors import first_index
 from gridfold.workload.errors import InputError
 from gridfold.workload.shapes import Shape
@@ -20,6 +25,25 @@ def require_int32(name: str, expected: NDArray[np.int64]) -> None:
     if (outside := (expected < INT32.min) | (expected > INT32.max)).any():
         index = first_index(outside)
         raise InputError(f"{name}{list(index)} would be {expected[index]:,}, which overflows the int32 sums")
+
+
+def golden_sums(
+    shape: Shape, plan: Plan, a: NDArray[Any], b: NDArray[Any], products: NDArray[Any] | None = None
+) -> NDArray[Any]:
+    """What the array must give. `products` is the table of the user's own multiplier."""
+    if plan.hw.format.is_float:
+        return ordered_sums(shape, a, b, summation_order(plan))
+    return (
+        reference(shape, a, b) if products is None else table_sums(shape, a, b, products, plan.schedule.flow)
+    )
+
+
+def deviation(got: NDArray[Any], exact: NDArray[Any]) -> Deviation:
+    difference = got.astype(np.float64) - exact
+    return Deviation(
+        *(float(np.sqrt(np.mean(np.square(each, dtype=np.float64)))) for each in (difference, exact)),
+        float(abs(difference).max()),
+    )
 
 
 def output_fault(name: str, got: NDArray[Any], expected: NDArray[Any]) -> str | None:

@@ -11,10 +11,8 @@ from numpy.typing import ArrayLike, NDArray
 from gridfold import checks
 from gridfold.arch.generated import Generated
 from gridfold.arch.hardware import generated
-from gridfold.golden.ordered import ordered_sums
 from gridfold.golden.reference import reference
 from gridfold.mapping.generated.notation import to_plan
-from gridfold.mapping.generated.order import summation_order
 from gridfold.planning import naming
 from gridfold.progress import Progress
 from gridfold.result import LayerResult, Measurement, Result
@@ -32,6 +30,8 @@ class Bench(NamedTuple):
     driver: Callable[[Generated], AbstractContextManager[Driver]]
     recording: Callable[[], Recording | None]
     memory_bytes: int
+    # The table of the user's own multiplier, if that is in the PEs.
+    products: NDArray[Any] | None = None
 
     def require_memory(self, size: int) -> None:
         if size > self.memory_bytes:
@@ -82,10 +82,9 @@ def _run_layer(
 ) -> tuple[NDArray[Any], Measurement]:
     shape, predicted = row.layer.shape, row.solution.cost
     name, (a, b) = output_name(shape), operands(row.layer, inputs, seed, hw.format)
-    if hw.format.is_float:
-        expected = ordered_sums(shape, a, b, summation_order(to_plan(shape, hw, row.solution.mapping)))
-    else:
-        expected = reference(shape, a, b)
+    plan = to_plan(shape, hw, row.solution.mapping)
+    expected = checks.golden_sums(shape, plan, a, b, bench.products)
+    if not hw.format.is_float:
         checks.require_int32(name, expected)
     with bench.driver(hw) as driver:
         report(0)
@@ -101,6 +100,7 @@ def _run_layer(
         sim_s=sim_s,
         output_fault=fault,
         counter_fault=checks.counter_fault(cost.counts, predicted.counts),
+        deviation=None if bench.products is None else checks.deviation(output, reference(shape, a, b)),
         recording=bench.recording(),
     )
 

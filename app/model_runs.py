@@ -10,12 +10,9 @@ from numpy.typing import ArrayLike, NDArray
 
 from gridfold import checks
 from gridfold.arch.hardware import generated
-from gridfold.golden.ordered import ordered_sums
 from gridfold.golden.post import decoded, float_post, integer_post
-from gridfold.golden.reference import reference
 from gridfold.layer_runs import Bench, output_name
 from gridfold.mapping.generated.notation import to_plan
-from gridfold.mapping.generated.order import summation_order
 from gridfold.mapping.generated.plan import Plan
 from gridfold.models import Compiled
 from gridfold.planning import naming
@@ -67,7 +64,7 @@ class ModelRun:
 
         def watch(finished: Finished) -> None:
             nonlocal started
-            run = self._check(plan.layers[len(runs)], finished, time.perf_counter() - started)
+            run = self._check(plan.layers[len(runs)], finished, time.perf_counter() - started, bench.products)
             runs.append(replace(run, recording=bench.recording()))
             report(sum(cycles[: len(runs)]))
             started = time.perf_counter()
@@ -85,24 +82,29 @@ class ModelRun:
         rows = (replace(row, measurement=run) for row, run in zip(plan.layers, runs, strict=True))
         return replace(plan, layers=tuple(rows), outputs=outputs)
 
-    def _check(self, row: LayerResult, finished: Finished, sim_s: float) -> Measurement:
-        name = output_name(row.layer.shape)
+    def _check(
+        self, row: LayerResult, finished: Finished, sim_s: float, products: NDArray[Any] | None
+    ) -> Measurement:
+        name, plan = output_name(row.layer.shape), self.image.plans[finished.job]
         with naming(row.layer):
-            expected = golden_output(name, finished, self.image.plans[finished.job])
+            expected = golden_output(name, finished, plan, products)
+            exact = None if products is None else golden_output(name, finished, plan)
         return Measurement(
             finished.cost,
             sim_s=sim_s,
             output_fault=checks.output_fault(name, finished.c, expected),
             counter_fault=checks.counter_fault(finished.cost.counts, row.solution.cost.counts),
+            deviation=None if exact is None else checks.deviation(finished.c, exact),
         )
 
 
-def golden_output(name: str, given: Finished, plan: Plan) -> NDArray[Any]:
+def golden_output(
+    name: str, given: Finished, plan: Plan, products: NDArray[Any] | None = None
+) -> NDArray[Any]:
     """What a job must give for its operands. `name` is the result's, for a sum that overflows."""
     shape, (a, b, post) = given.job.shape, given.numerics
+    sums = checks.golden_sums(shape, plan, decoded(given.a, a), decoded(given.b, b), products)
     if plan.hw.format.is_float:
-        sums = ordered_sums(shape, given.a, given.b, summation_order(plan))
         return float_post(shape, sums, post, given.residual, given.a.dtype) if post else sums
-    sums = reference(shape, decoded(given.a, a), decoded(given.b, b))
     checks.require_int32(name, sums + post.bias.reshape(-1, *[1] * (sums.ndim - 2)) if post else sums)
     return integer_post(shape, sums, post, given.residual) if post else sums

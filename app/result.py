@@ -20,6 +20,14 @@ if TYPE_CHECKING:
 FORMAT = 1
 
 
+class Deviation(NamedTuple):
+    """Of a layer's results from those of exact arithmetic on the same inputs, in units of the results."""
+
+    rms: float
+    exact_rms: float
+    largest: float
+
+
 @dataclass(frozen=True)
 class Measurement:
     """One layer's run on the Verilog. A fault is a sentence, and None where the check passed."""
@@ -28,6 +36,7 @@ class Measurement:
     sim_s: float
     output_fault: str | None
     counter_fault: str | None
+    deviation: Deviation | None = None
     recording: "Recording | None" = field(default=None, repr=False, compare=False)
 
 
@@ -72,6 +81,11 @@ class LayerResult:
         return 0 if self.role and self.role.helper else self.layer.shape.macs
 
     @property
+    def useful_macs(self) -> int:
+        """Without those whose results lie past a fused pool's last window, which are never computed."""
+        return self.macs and self.layer.shape.needed_macs
+
+    @property
     def cycles(self) -> int:
         """Measured if the layer was run, else predicted."""
         return (self.measurement or self.solution).cost.cycles
@@ -104,7 +118,8 @@ class Result:
 
     @property
     def utilization(self) -> float:
-        return self.macs / (self.hw.pes * sum(row.layer.count * row.cycles for row in self.layers) or 1)
+        useful = sum(row.layer.count * row.useful_macs for row in self.layers)
+        return useful / (self.hw.pes * sum(row.layer.count * row.cycles for row in self.layers) or 1)
 
     @property
     def lists(self) -> int:
@@ -135,7 +150,7 @@ class Result:
         return [f"{row.layer.name}: {fault}" for row in self.layers for fault in row.faults]
 
     def layer_utilization(self, row: LayerResult) -> float:
-        return row.macs / (self.hw.pes * row.cycles)
+        return row.useful_macs / (self.hw.pes * row.cycles)
 
     def hardware_of(self, row: LayerResult) -> Hardware:
         return hardware_for(self.hw, row.role)
@@ -210,7 +225,7 @@ def _run_json(cost: Cost, runs: list[Measurement]) -> dict[str, Any]:
         "correct": not any(run.output_fault for run in runs),
         "counts_match": not any(run.counter_fault for run in runs),
         "sim_s": sum(run.sim_s for run in runs),
-    }
+    } | ({"arithmetic_error": runs[0].deviation._asdict()} if len(runs) == 1 and runs[0].deviation else {})
 
 
 def _total(costs: list[tuple[int, Cost]]) -> Cost:

@@ -21,6 +21,8 @@ def print_result(result: Result) -> None:
         notes.append(f"A zero operand left the multiplier still in {share:.1%} of the MACs.")
     if result.layers and result.measured and not result.faults:
         notes.append("Every output equals numpy's, and every access counter the prediction.")
+    if any(row.measurement and row.measurement.deviation for row in result.layers):
+        notes.append("numpy used your multiplier's model. Error is the RMS off exact arithmetic, in its RMS.")
     paragraphs = [
         [f"{result.workload} on {result.hw.name}"],
         _table(result),
@@ -86,6 +88,8 @@ def _layer_cells(result: Result, row: LayerResult) -> dict[str, str]:
     cells |= _figures(row.macs, row.solution.cost, measured, result.layer_utilization(row))
     if run:
         cells["Check"] = "WRONG" if run.output_fault else "COUNTS" if run.counter_fault else "exact"
+        if run.deviation:
+            cells["Error"] = f"{run.deviation.rms:.3g} in {run.deviation.exact_rms:.3g}"
     return cells
 
 

@@ -5,6 +5,7 @@ import pytest
 
 from gridfold.golden import reference as golden
 from gridfold.workload.errors import InputError
+from gridfold.workload.setting import Pool, Setting
 from gridfold.workload.shapes import Conv, Gemm
 
 
@@ -63,3 +64,13 @@ def test_padding_takes_no_memory():
     shape = Conv(c=1, h=1, w=1, k=1, r=1, s=1, pad=(10**9,) * 4, stride=(10**9,) * 2)
     three = np.full((1, 1, 1, 1), 3, np.int8)
     assert golden.reference(shape, three, three).ravel().tolist() == [0, 0, 0, 0, 9, 0, 0, 0, 0]
+
+
+@pytest.mark.parametrize(
+    ("kernel", "stride", "pad", "outputs"), [(3, 3, 0, 4), (3, 2, 1, 7), (1, 4, 0, 4), (2, 3, 1, 5)]
+)
+def test_needed_macs_are_those_that_a_pool_reads(kernel, stride, pad, outputs):
+    pool = Pool(kind="max", kernel=(kernel, 1), stride=(stride, 1), pad=(pad, 0), outputs=(outputs, 1))
+    shape = Conv(c=2, h=14, w=1, k=5, r=1, s=1, setting=Setting(post=True, pool=pool))
+    read = {window * stride - pad + tap for window in range(outputs) for tap in range(kernel)}
+    assert shape.needed_macs == 10 * len(read & set(range(14)))

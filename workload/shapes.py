@@ -44,6 +44,8 @@ class Gemm:
     def macs(self) -> int:
         return self.m * self.n * self.k
 
+    needed_macs = macs
+
     @property
     def tensors(self) -> dict[str, tuple[int, ...]]:
         """The user's names and shapes for the two operands and the result, in that order."""
@@ -114,6 +116,19 @@ class Conv:
     def macs(self) -> int:
         """Taps on padding count."""
         return self.n * self.p * self.q * self.k * (self.c // self.groups) * self.r * self.s
+
+    @property
+    def needed_macs(self) -> int:
+        """Those of the results that a fused pool reads."""
+        macs, pool = self.macs, self.setting.pool
+        if not pool:
+            return macs
+        for axis, size in enumerate((self.p, self.q)):
+            taps, stride, first = pool.kernel[axis], pool.stride[axis], -pool.pad[axis]
+            end = min(first + (pool.outputs[axis] - 1) * stride + taps, size)
+            whole, rest = divmod(end - first, stride)
+            macs = macs // size * (whole * min(taps, stride) + min(rest, taps) + first)
+        return macs
 
     @property
     def tensors(self) -> dict[str, tuple[int, ...]]:

@@ -3,7 +3,7 @@
 from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
-from gridfold import options, output
+from gridfold import options, output, pe
 from gridfold.progress import progress_bar
 from gridfold.workload.errors import InputError
 
@@ -12,6 +12,7 @@ def arguments(parser: ArgumentParser) -> None:
     options.add_workload(parser)
     options.add_hardware(parser)
     options.add_mapping(parser)
+    pe.add_option(parser)
     output.add_options(parser)
     add = parser.add_argument
     add(
@@ -43,6 +44,7 @@ def execute(args: Namespace) -> list[str]:
         rtl=args.rtl,
         waves=args.waves,
         trace_messages=args.trace_messages,
+        pe=args.pe,
         record=bool(args.report),
     )
     with accelerator, progress_bar() as progress:
