@@ -105,8 +105,8 @@ class Feeder(wiring.Component):
         The parts of `x` are added here, in the same carry chain as what they are added to.
         """
         now = self.playing
-        in_rows = register(m, (y >= now.y_low) & (y < now.y_high), "window_in_rows")
-        wanted = register(m, Mux(reading, lanes, 0), "window_lanes", shape=len(self.read_a.high), reset=True)
+        in_rows = register(m, reading & (y >= now.y_low) & (y < now.y_high), "window_in_rows", reset=True)
+        wanted = register(m, lanes, "window_lanes", shape=len(self.read_a.high))
         for name, bound in {"low": now.x_low, "high": now.x_high}.items():
             lane = self.layer.in_elements(register(m, reduce(sub, x, bound), f"window_{name}"))
             is_past = lane[len(wanted) :].any() | (lane[: len(wanted)] >= wanted)
