@@ -126,6 +126,7 @@ def test_a_stopped_search_stops_at_the_same_place_whatever_the_clock_says(monkey
 
 def test_the_best_points_are_confirmed_in_rtl(cli, tmp_path):
     arguments = ("sweep", GEMM, CONV, "--hw", "systolic-4x4", "--vary", "dram_pj=100,50,200", "--jobs", 1)
+    arguments += ("--objective", "cycles")
     done = cli(*arguments, "--confirm", 2, "-o", tmp_path, "--json")
     *confirmed, other = done.json["points"]
     assert (done.status, done.json["best"], other["measured"]) == (0, 1, None)

@@ -33,6 +33,12 @@ def test_a_failing_or_dying_task_leaves_the_others_alone(tmp_path):
         }
 
 
+def test_a_worker_passes_no_python_path_on_to_its_tools(monkeypatch):
+    monkeypatch.delenv("PYTHONPATH", raising=False)
+    with run_tasks(os.getenv, ["PYTHONPATH"]) as outcomes:
+        assert dict(outcomes) == {0: None}
+
+
 def test_leaving_early_ends_the_processes():
     with run_tasks(obey, ["pid", "sleep", "sleep"], jobs=2) as outcomes:
         _, pid = next(outcomes)

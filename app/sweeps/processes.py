@@ -17,6 +17,8 @@ from typing import Any
 from gridfold.sweeps.tasks import Failure, attempt
 
 TRIES = 3
+# The path comes as arguments: PYTHONPATH would also reach the other Python that builds a simulator.
+START = f"import sys; sys.path[:] = sys.argv[2:]; import {__name__} as w; w.serve(int(sys.argv[1]))"
 
 
 class _Worker:
@@ -24,10 +26,10 @@ class _Worker:
         self.pipe, theirs = Pipe()
         with theirs:
             self.process = subprocess.Popen(
-                [sys.executable, "-P", "-c", f"import {__name__} as worker; worker.serve({theirs.fileno()})"],
+                [sys.executable, "-c", START, str(theirs.fileno()), *sys.path],
                 stdin=subprocess.PIPE,
                 pass_fds=[theirs.fileno()],
-                env={"OPENBLAS_NUM_THREADS": "1", **os.environ, "PYTHONPATH": os.pathsep.join(sys.path)},
+                env={"OPENBLAS_NUM_THREADS": "1", **os.environ},
                 process_group=0,  # So that it can be ended together with its simulator.
             )
         self.task: int | None = None
