@@ -41,12 +41,14 @@ def executable(
     flags: Sequence[str] = (),
     libraries: Sequence[Path] = (),
     waves: bool = False,
+    coverage: bool = False,
 ) -> Path:
     """The program made of `files` (relative path -> text), whose model is the class `Vtop`.
 
     `libraries` are shared libraries, which the caller must make findable when it runs the program.
     """
-    flags = (*flags, *_wave_flags(waves), "--top-module", top, "--exe", "-o", "simulator")
+    features = ("--trace-fst",) * waves + ("--coverage-line",) * coverage
+    flags = (*flags, *features, "--top-module", top, "--exe", "-o", "simulator")
 
     def fill(entry: Path) -> None:
         log.info("Compiling the simulator (once for each design)")
@@ -56,7 +58,7 @@ def executable(
             folder = Path(scratch)
             _verilate(folder, files, flags)
             (folder / "lib").mkdir()
-            for library in (_runtime(waves), *libraries):
+            for library in (_runtime(features), *libraries):
                 (folder / "lib" / library.name).symlink_to(library)
             own_runtime = ("VM_GLOBAL_FAST=", "VM_GLOBAL_SLOW=")
             is_large = sum(file.stat().st_size for file in folder.glob("obj/**/*.cpp")) > ONE_UNIT_BYTES
@@ -71,9 +73,9 @@ def executable(
     return cached("simulator", [_tools_key(), flags, dict(files)], fill) / "simulator"
 
 
-def _runtime(waves: bool) -> Path:
+def _runtime(features: Sequence[str]) -> Path:
     """Verilator's own library, which would otherwise be most of a small build."""
-    flags = ("--vpi", *_wave_flags(waves))
+    flags = ("--vpi", *features)
 
     def fill(entry: Path) -> None:
         with tempfile.TemporaryDirectory(prefix="gridfold-") as scratch:
@@ -82,10 +84,6 @@ def _runtime(waves: bool) -> Path:
             shutil.move(Path(scratch, "obj/libverilated.a"), entry)
 
     return cached("runtime", [_tools_key(), flags, _RUNTIME_MODEL], fill) / "libverilated.a"
-
-
-def _wave_flags(waves: bool) -> tuple[str, ...]:
-    return ("--trace-fst",) if waves else ()
 
 
 def _tools_key() -> list[object]:

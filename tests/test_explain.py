@@ -7,8 +7,6 @@ import shlex
 import onnx
 import pytest
 from model_cases import Net
-from post_cases import random_fused_shape
-from random_cases import random_mapping, random_operands, random_shape
 from test_hardware import MAVEC, SYSTOLIC
 
 from gridfold.arch.hardware import load_hardware
@@ -19,6 +17,9 @@ from gridfold.mapping.slots import by_class, causes_of
 from gridfold.mapping.solve import evaluate
 from gridfold.runtime.driver import Driver
 from gridfold.tb.simulator import Simulator
+from gridfold.tb.verify.mappings import random_mapping
+from gridfold.tb.verify.shapes import random_fused_shape, random_shape
+from gridfold.tb.verify.values import random_operands
 
 SERIAL = ("--hw", "systolic-4x4", "--dataflow", "os", "--no-overlap")
 

@@ -9,8 +9,6 @@ from math import inf
 import numpy as np
 import pytest
 from msgspec.structs import asdict
-from post_cases import random_fused_shape
-from random_cases import random_mapping, random_operands, random_shape
 
 from gridfold.arch.hardware import load_hardware
 from gridfold.arch.shell import LAYOUTS
@@ -21,6 +19,9 @@ from gridfold.mapping.problem import Goal, space_of
 from gridfold.mapping.solve import evaluate, solve
 from gridfold.runtime.driver import Driver
 from gridfold.tb.simulator import Simulator
+from gridfold.tb.verify.mappings import random_mapping
+from gridfold.tb.verify.shapes import random_fused_shape, random_shape
+from gridfold.tb.verify.values import random_operands
 from gridfold.workload.errors import InputError
 from gridfold.workload.shapes import Conv, Gemm
 

@@ -4,10 +4,10 @@ import tracemalloc
 import numpy as np
 import pytest
 from ml_dtypes import bfloat16, finfo
-from random_cases import random_shape
 
 from gridfold.golden import ordered
 from gridfold.golden.ordered import float64_misses, ordered_sums
+from gridfold.tb.verify.shapes import random_shape
 from gridfold.workload.shapes import Conv, Gemm
 
 pytestmark = pytest.mark.filterwarnings("error")

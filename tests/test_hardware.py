@@ -4,21 +4,24 @@ import random
 
 import numpy as np
 import pytest
-from random_cases import expected_output, random_mapping, random_operands, random_shape
 
 from gridfold.arch.descriptor import DESCRIPTOR_BYTES
 from gridfold.arch.formats import FORMATS
 from gridfold.arch.hardware import load_hardware
 from gridfold.arch.registers import IDENTITY, Register, Status
 from gridfold.checks import output_fault
-from gridfold.golden.ordered import float64_misses
+from gridfold.golden.ordered import float64_misses, ordered_sums
 from gridfold.golden.reference import reference
 from gridfold.mapping.generated.notation import to_plan
+from gridfold.mapping.generated.order import summation_order
 from gridfold.mapping.solve import evaluate, solve
 from gridfold.runtime import lowering
 from gridfold.runtime.device import MAX_MEMORY_BYTES
 from gridfold.runtime.driver import Driver, Listed
 from gridfold.tb.simulator import Simulator
+from gridfold.tb.verify.mappings import random_mapping
+from gridfold.tb.verify.shapes import random_shape
+from gridfold.tb.verify.values import random_operands
 from gridfold.workload.errors import CheckError
 from gridfold.workload.shapes import Gemm
 
@@ -50,6 +53,12 @@ SUITES = {
     "reserved": (MAVEC, ["reserved"]),
 }
 SHARES = [(suite, index) for suite, (builds, _) in SUITES.items() for index in range(len(builds))]
+
+
+def expected_output(shape, hw, mapping, a, b):
+    if hw.format.is_float:
+        return ordered_sums(shape, a, b, summation_order(to_plan(shape, hw, mapping)))
+    return reference(shape, a, b)
 
 
 @pytest.fixture(scope="module")

@@ -14,7 +14,7 @@ USES = {
     "gen": {"workload", "arch", "rtl"},
     "runtime": {"workload", "arch", "mapping"},
     "golden": {"workload", "arch"},
-    "tb": {"workload", "arch", "gen", "runtime", "golden"},
+    "tb": {"workload", "arch", "mapping", "gen", "runtime", "golden"},
     "synth": {"workload", "arch", "mapping", "rtl", "gen", "runtime", "tb"},
 }
 

@@ -9,7 +9,6 @@ import onnx
 import pytest
 from model_cases import Net
 from playwright.sync_api import expect, sync_playwright
-from random_cases import random_mapping, random_operands, random_shape
 
 from gridfold.arch.hardware import load_hardware
 from gridfold.mapping.solve import evaluate, solve
@@ -18,6 +17,9 @@ from gridfold.runtime.driver import Driver
 from gridfold.tb import build
 from gridfold.tb.recording import BINS, WINDOW_CYCLES
 from gridfold.tb.simulator import Simulator
+from gridfold.tb.verify.mappings import random_mapping
+from gridfold.tb.verify.shapes import random_shape
+from gridfold.tb.verify.values import random_operands
 from gridfold.workload.shapes import Gemm
 
 SYSTOLIC = ("--hw", "systolic-4x4")

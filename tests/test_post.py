@@ -4,8 +4,6 @@ import random
 
 import numpy as np
 import pytest
-from post_cases import GUARD, lay_out, random_fused_shape
-from random_cases import random_mapping
 from test_hardware import MAVEC, SUITES, SYSTOLIC
 
 from gridfold.arch.hardware import load_hardware
@@ -14,6 +12,9 @@ from gridfold.mapping.generated.plan import flows_for
 from gridfold.mapping.solve import evaluate
 from gridfold.runtime.driver import Driver, Listed
 from gridfold.tb.simulator import Simulator
+from gridfold.tb.verify.job import Job, Planned
+from gridfold.tb.verify.mappings import random_mapping
+from gridfold.tb.verify.shapes import random_fused_shape
 
 BUILDS = [*SYSTOLIC, *SUITES["floats"][0], *MAVEC]
 CASES = 30
@@ -27,17 +28,12 @@ def run_case(device, build, seed):
         pass
     mapping = random_mapping(rng, shape, hw)
     predicted = evaluate(shape, hw, mapping)
-    before, output, expected = lay_out(rng, shape, to_plan(shape, hw, mapping))
-    case = f"seed {seed}: {hw.dtype} {shape!r}, {mapping}"
+    job = Job(rng, [Planned(rng, shape, to_plan(shape, hw, mapping), extreme=False, zero_points=True)])
+    before, case = job.image(0), f"seed {seed}: {hw.dtype} {shape!r}, {mapping}"
 
     device.write_memory(0, before)
-    (measured,) = Driver(device, hw).run_list(0, [Listed(hw, shape, predicted.cycles)])
-    after = device.read_memory(0, before.size)
-    got = output(after)
-    same_bits = got.view(f"u{got.itemsize}") == expected.view(f"u{got.itemsize}")
-    assert (same_bits | ((got != got) & (expected != expected))).all(), case
-    got.view(f"u{got.itemsize}")[...] = int.from_bytes(bytes([GUARD] * got.itemsize))
-    assert np.array_equal(after, before), case
+    (measured,) = Driver(device, hw).run_list(job.list_address, [Listed(hw, shape, predicted.cycles)])
+    job.check(before, device.read_memory(0, before.size), ended=1, begun=1)
     assert (measured.counts, measured.bus_beats) == (predicted.counts, predicted.bus_beats), case
     assert shape.setting.post or measured.cycles == predicted.cycles, case
     return measured, predicted

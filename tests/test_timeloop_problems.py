@@ -3,9 +3,9 @@ import random
 import re
 
 import pytest
-from random_cases import random_shape
 
 import gridfold
+from gridfold.tb.verify.shapes import random_shape
 from gridfold.workload.errors import InputError
 from gridfold.workload.load import load_workload
 from gridfold.workload.shapes import Conv, Gemm

@@ -1,0 +1,64 @@
+"""A batch of cases on one bench, with no reset between them: the unit of parallel work."""
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from gridfold.arch.generated import Generated
+from gridfold.tb.verify.bench import Bench, Design
+from gridfold.tb.verify.cases import Case, Noise, draw_case, draw_fault
+from gridfold.tb.verify.lines import Lines
+from gridfold.tb.verify.shrink import shrink
+
+Named = tuple[str, Case]
+
+
+@dataclass(frozen=True)
+class Outcome:
+    """`replay` has the cases that show the `failure` from power-up."""
+
+    name: str
+    seconds: float
+    failure: str | None = None
+    replay: Sequence[Case] = ()
+
+
+@dataclass
+class Findings:
+    outcomes: list[Outcome] = field(default_factory=list)
+    bins: Counter[str] = field(default_factory=Counter)
+    lines: Lines = field(default_factory=Lines)
+
+    def add(self, other: "Findings") -> None:
+        self.outcomes += other.outcomes
+        self.bins.update(other.bins)
+        self.lines.update(other.lines)
+
+
+def draw(hw: Generated, seed: int, cases: int, faults: int) -> list[Named]:
+    """The registers' test, and then the cases with the faults spread among them."""
+    drawn = [(index / cases, draw_case(hw, seed, index)) for index in range(cases)]
+    drawn += [((index + 0.5) / faults, draw_fault(hw, seed, index)) for index in range(faults)]
+    # The seed's low bits set how much the register port stalls.
+    registers = ("registers", Case(seed=4 * seed + 3, noise=Noise()))
+    return [registers, *(named for _, named in sorted(drawn, key=lambda each: each[0]))]
+
+
+def run_batch(
+    design: Design, cases: Sequence[Named], *, shrinks: bool = True, waves: Path | None = None
+) -> Findings:
+    """Stops at the first failure."""
+    findings = Findings()
+    with Bench(design, waves) as bench:
+        for name, case in cases:
+            failure, bins, seconds = bench.run(case)
+            findings.bins.update(bins)
+            findings.outcomes.append(Outcome(name, seconds))
+            if failure:
+                history = [case for _, case in cases[: len(findings.outcomes)]]
+                replay, failure = shrink(bench, history, failure) if shrinks else (history, failure)
+                findings.outcomes[-1] = Outcome(name, seconds, failure, replay)
+                break
+    findings.lines = bench.lines
+    return findings

@@ -1,0 +1,262 @@
+"""Each kind of fault: how it is injected, and how the accelerator must end."""
+
+from collections.abc import Awaitable, Callable
+from functools import partial
+
+import numpy as np
+
+from gridfold.arch import messages
+from gridfold.arch.descriptor import BIT_OFFSETS, DESCRIPTOR_BYTES, FIELDS, NEVER_ZERO
+from gridfold.arch.formats import FORMATS
+from gridfold.arch.registers import FAULTS, Register, Status
+from gridfold.arch.shell import FLOWS
+from gridfold.arch.timing import WATCHDOG
+from gridfold.runtime.lowering import ALIGNMENT
+from gridfold.tb.verify.cases import CHANNELS, FaultKind
+from gridfold.tb.verify.job import Bytes
+from gridfold.tb.verify.registers import require_reset_values
+from gridfold.tb.verify.trial import PAGE, Trial, waits_named
+from gridfold.workload.errors import CheckError
+
+SLVERR, DECERR = 2, 3
+_FIELD_BITS = {field.name: field.bits for field in FIELDS}
+_HOLDS_THE_END = 1 << CHANNELS.index("b")
+_FROZEN_WAITS = dict(
+    zip(CHANNELS, ("read_address", "read_data", "write_address", "write_data", "write_response"), strict=True)
+)
+
+
+async def _ends(trial: Trial, fault: Status, *, ended: int = 0, begun: int | None = None) -> None:
+    trial.require_status(await trial.interrupt(after_strike=True), Status.DONE | fault)
+    begun = trial.count if begun is None else begun
+    trial.check_memory(ended=ended, begun=begun, trusted=fault != Status.FABRIC_ERROR)
+    await trial.acknowledge()
+
+
+def _any_beat(trial: Trial, beats: int) -> int:
+    """From 1. The ends are where races lie."""
+    rng = trial.rng
+    return rng.choice(
+        (1, beats, max(beats - rng.randrange(8), 1), *(rng.randint(1, beats) for _ in range(5)))
+    )
+
+
+async def _bus_error(trial: Trial, access: str, response: int) -> None:
+    counter = f"{access}_beats"
+    beat = _any_beat(trial, trial.predicted[counter])
+    ended = sum(trial.job.counters(n + 1)[counter] < beat for n in range(trial.count))
+    await trial.prepare()
+    trial.rig.set_memory(**{f"bad_{access}": beat}, error=response)
+    await trial.start()
+    await _ends(trial, Status[f"{access.upper()}_ERROR"], ended=ended, begun=ended + 1)
+
+
+async def _outside_window(trial: Trial) -> None:
+    last = trial.job.last_output_byte // ALIGNMENT
+    reach = ALIGNMENT * trial.rng.choice((last, trial.rng.randint(1, last)))
+    trial.place(-reach % PAGE + PAGE * trial.rng.getrandbits(trial.rng.randint(1, 19)), reach)
+    await trial.prepare()
+    await trial.start()
+    await _ends(trial, Status.OUTSIDE_WINDOW)
+
+
+def _flip(descriptor: Bytes, offset: int, bits: int) -> None:
+    whole = int.from_bytes(descriptor.tobytes(), "little") ^ bits << offset
+    descriptor[:] = np.frombuffer(whole.to_bytes(DESCRIPTOR_BYTES, "little"), np.uint8)
+
+
+def _set_field(descriptor: Bytes, name: str, value: int, entry: int = 0) -> None:
+    """Keeps the checksum right."""
+    bits = _FIELD_BITS[name]
+    offset = BIT_OFFSETS[name] + entry * bits
+    change = ((int.from_bytes(descriptor.tobytes(), "little") >> offset) ^ value) % (1 << bits)
+    _flip(descriptor, offset, change)
+    in_words = change << offset % 32
+    _flip(descriptor, 8 * DESCRIPTOR_BYTES - 32, (in_words ^ in_words >> 32) % 2**32)
+
+
+def _damage(trial: Trial, descriptor: Bytes) -> None:
+    if trial.rng.random() < 0.8:
+        _flip(descriptor, trial.rng.randrange(8 * DESCRIPTOR_BYTES), 1)
+    else:
+        descriptor[:] = trial.rng.choice((0, 255))
+
+
+def _make_unrunnable(trial: Trial, descriptor: Bytes) -> None:
+    hw, rng = trial.hw, trial.rng
+    held = {
+        "flow": [FLOWS.index(flow) for flow in hw.flows],
+        "dtype": [list(FORMATS).index(each.name) for each in hw.held_formats],
+    }
+    name = rng.choice([*NEVER_ZERO, *held, *held])
+    others = [n for n in range(1 << _FIELD_BITS[name]) if n not in held[name]] if name in held else [0]
+    _set_field(descriptor, name, rng.choice(others))
+
+
+def _deadlock(trial: Trial, descriptor: Bytes) -> None:
+    _set_field(descriptor, trial.rng.choice(("a_slots", "b_slots")), 0)
+
+
+async def _bad_descriptor(trial: Trial, spoil: Callable[[Trial, Bytes], None], fault: Status) -> None:
+    index = trial.rng.randrange(trial.count)
+    spoil(trial, trial.job.descriptor(trial.image, index))
+    await trial.prepare()
+    await trial.start()
+    if fault == Status.STALLED:
+        await trial.interrupt()
+        if "ring" not in (waits := waits_named(*await trial.rig.read(Register.WAITING))):
+            raise CheckError(f"wrong status: WAITING shows {sorted(waits)} for a ring with no slot")
+    await _ends(trial, fault, ended=index, begun=index)
+    earlier = trial.job.counters(index)
+    most = earlier["read_beats"] + earlier["write_beats"] + DESCRIPTOR_BYTES // trial.hw.bus_bytes
+    if int(trial.rig.bench.beats.value) > most:
+        raise CheckError("stray read: a bad descriptor's loads reached the bus")
+
+
+async def _misaligned(trial: Trial) -> None:
+    trial.address += 1 << trial.rng.randrange(ALIGNMENT.bit_length() - 1)
+    await trial.prepare()
+    await trial.start()
+    await _ends(trial, Status.BAD_DESCRIPTOR, begun=0)
+
+
+async def _scrambled(trial: Trial) -> None:
+    """The descriptor passes its checks and asks for nonsense. It may write anywhere in the window, and
+    may run for ever, but must keep the bus's rules, and end when it is aborted.
+    """
+    rig, rng = trial.rig, trial.rng
+    trial.place(0, -(-trial.job.size // PAGE) * PAGE)
+    rig.memory[: trial.reach] = 0
+    for field in rng.sample(FIELDS, rng.choice((1, 4, 16))):
+        value = rng.getrandbits(rng.choice((1, 3, 6, 32)))
+        _set_field(trial.job.descriptor(trial.image, 0), field.name, value, rng.randrange(field.entries))
+    await trial.prepare()
+    await trial.start()
+    await rig.wait(2 * WATCHDOG)
+    await rig.write((Register.ABORT, 1))
+    status = await trial.interrupt(after_strike=True)
+    causes = [fault for fault in FAULTS if fault in status] or [Status(0)]
+    trial.require_status(status, Status.DONE | causes[0])
+    await trial.acknowledge()
+
+
+async def _until_struck(trial: Trial, **memory: int) -> None:
+    await trial.prepare(_any_beat(trial, trial.beats))
+    trial.rig.set_memory(**memory)
+    await trial.start()
+    if not await trial.rig.wait(trial.patience):
+        await trial.interrupt()
+    await trial.rig.sleep(trial.rng.choice((0, trial.rng.randrange(8), trial.rng.randrange(60))))
+
+
+async def _start_while_busy(trial: Trial) -> None:
+    rig, rng = trial.rig, trial.rng
+    await _until_struck(trial, frozen=_HOLDS_THE_END)
+    await rig.write(
+        *((each, rng.getrandbits(32)) for each in (Register.WINDOW_BASE, Register.WINDOW_LAST)),
+        *((each, rng.getrandbits(32)) for each in (Register.DESCRIPTOR_ADDRESS, Register.DESCRIPTOR_COUNT)),
+        (Register.ABORT, 0),
+        (Register.START, 1),
+    )
+    trial.require_status(Status(*await rig.read(Register.STATUS)), Status.BUSY | Status.START_IGNORED)
+    rig.set_memory(frozen=0)
+    await trial.finish(await trial.interrupt(after_strike=True), Status.DONE | Status.START_IGNORED)
+
+
+async def _abort(trial: Trial) -> None:
+    await _until_struck(trial)
+    await trial.rig.write((Register.ABORT, 1))
+    is_late = trial.rig.is_quiet and int(trial.rig.bench.beats.value) == trial.beats
+    status = await trial.interrupt(after_strike=True)
+    if is_late and Status.ABORTED not in status:
+        await trial.finish(status, Status.DONE)
+    else:
+        await _ends(trial, Status.ABORTED)
+
+
+async def _reset(trial: Trial) -> None:
+    await _until_struck(trial)
+    trial.rig.require_rules()
+    await trial.rig.reset()
+    await require_reset_values(trial.rig, trial.hw)
+    trial.check_memory(ended=0, begun=trial.count)
+    await trial.acknowledge()
+
+
+async def _frozen_bus(trial: Trial) -> None:
+    """A slow memory is no fault, however slow. The registers must tell what the accelerator waits for."""
+    rig, channel = trial.rig, trial.rng.choice(CHANNELS)
+    await trial.prepare(0)
+    rig.set_memory(frozen=1 << CHANNELS.index(channel))
+    await trial.start()
+    for _ in range(2 + trial.patience // WATCHDOG):
+        beats = int(rig.bench.beats.value)
+        await rig.sleep(WATCHDOG // 4)
+        if int(rig.bench.beats.value) == beats:
+            await rig.sleep(WATCHDOG)
+            if int(rig.bench.beats.value) == beats:
+                break
+    status, waiting = await rig.read(Register.STATUS, Register.WAITING)
+    trial.require_status(Status(status), Status.BUSY)
+    waits, expected = waits_named(waiting), {_FROZEN_WAITS[channel]}
+    if channel in ("ar", "r"):
+        expected, possible = (expected | {"fetch", "read_data"},) * 2
+    elif channel == "b":
+        possible = expected
+    else:
+        possible = waits - {"fetch", "read_address", "host"}
+    if not expected <= waits <= possible:
+        raise CheckError(f"wrong status: WAITING shows {sorted(waits)} while {channel.upper()} is frozen")
+    rig.set_memory(frozen=0)
+    await trial.finish(await trial.interrupt(after_strike=True), Status.DONE)
+
+
+async def _bad_message(trial: Trial) -> None:
+    """Forced on to the array's west edge: an opcode that means nothing there, or a route off the array."""
+    rig, rng, hw = trial.rig, trial.rng, trial.hw
+    opcodes = range(max(messages.Opcode) + 1, 1 << messages.FIELD_BITS["opcode"])
+    opcode, down = rng.choice((*opcodes, messages.Opcode.COMMIT, messages.Opcode.COMMIT_MULTIPLY)), 0
+    if rng.random() < 0.3:
+        opcode, down = messages.Opcode.ADD, 1
+    destination = messages.destination(right=rng.randrange(min(hw.cols, messages.TO_THE_EDGE)), down=down)
+    await trial.prepare(_any_beat(trial, trial.beats))
+    rig.set_memory(frozen=_HOLDS_THE_END)
+    rig.bench.message.value = messages.encode(
+        opcode=opcode, destination=destination, value=rng.getrandbits(32)
+    )
+    await trial.start()
+    await rig.wait(trial.patience)
+    await rig.sleep(hw.fabric_latency("reserved") + hw.rows)
+    rig.set_memory(frozen=0)
+    await _ends(trial, Status.FABRIC_ERROR)
+
+
+INJECTORS: dict[FaultKind, Callable[[Trial], Awaitable[None]]] = {
+    "read_slverr": partial(_bus_error, access="read", response=SLVERR),
+    "read_decerr": partial(_bus_error, access="read", response=DECERR),
+    "write_slverr": partial(_bus_error, access="write", response=SLVERR),
+    "write_decerr": partial(_bus_error, access="write", response=DECERR),
+    "outside_window": _outside_window,
+    "damaged_descriptor": partial(_bad_descriptor, spoil=_damage, fault=Status.BAD_DESCRIPTOR),
+    "unrunnable_descriptor": partial(_bad_descriptor, spoil=_make_unrunnable, fault=Status.BAD_DESCRIPTOR),
+    "misaligned_descriptor": _misaligned,
+    "deadlocked_descriptor": partial(_bad_descriptor, spoil=_deadlock, fault=Status.STALLED),
+    "scrambled_descriptor": _scrambled,
+    "start_while_busy": _start_while_busy,
+    "abort": _abort,
+    "reset": _reset,
+    "frozen_bus": _frozen_bus,
+    "bad_message": _bad_message,
+}
+
+
+async def run_with_fault(trial: Trial, kind: FaultKind) -> None:
+    """The same job then runs again, with no reset between."""
+    exact_cycles, trial.exact_cycles = trial.exact_cycles, False
+    await INJECTORS[kind](trial)
+    trial.exact_cycles = exact_cycles
+    trial.place()
+    try:
+        await trial.run()
+    except CheckError as error:
+        raise CheckError(f"{error} (in the job after the fault)") from error
