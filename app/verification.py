@@ -28,7 +28,7 @@ BATCH = 64
 
 @dataclass(frozen=True)
 class Verification:
-    """`command` names the design on the command line. The run stopped at a failure if it has `skipped` any."""
+    """`command` names the design on the command line. Cases are `skipped` after a failure."""
 
     design: Design
     command: list[str]

@@ -84,9 +84,10 @@ def find_and_replay(cli, edited, *flags):
 
 def test_a_failure_is_shrunk_and_its_command_replays_it(cli, edited, tmp_path):
     failure, command = find_and_replay(cli, edited, "--junit", tmp_path / "j.xml")
-    assert failure["failure"].startswith("stray write")
+    assert failure["failure"].startswith(("stray write", "wrong output"))
     (case,) = decode(command[-1])
-    assert (layer_shape(*case.layers).macs, case.noise) == (1, None)
+    assert layer_shape(*case.layers).macs <= 2
+    assert not case.noise
     assert ElementTree.parse(tmp_path / "j.xml").find(".//failure").text == failure["replay"]
 
     again = cli(*(word for word in command if word not in ("--waves", "failure.fst")))

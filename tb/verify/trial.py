@@ -151,8 +151,8 @@ class Trial:
             for name, count in measured.items()
             if name not in unknown and count != predicted[name]
         ]
-        cycles = measured["cycles"]
-        if not 0 < sum(stalls.values()) < cycles or not 0 < measured["compute_cycles"] < cycles:
+        cycles, computing = measured["cycles"], measured["compute_cycles"]
+        if not 0 < sum(stalls.values()) < cycles or not 0 < computing < cycles:
             wrong.append(
                 f"{cycles:,} cycles cannot hold {stalls} and {measured['compute_cycles']:,} of compute"
             )
