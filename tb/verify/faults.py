@@ -158,7 +158,7 @@ async def _start_while_busy(trial: Trial) -> None:
         (Register.ABORT, 0),
         (Register.START, 1),
     )
-    trial.require_status(Status(*await rig.read(Register.STATUS)), Status.BUSY | Status.START_IGNORED)
+    trial.require_status(await rig.status(), Status.BUSY | Status.START_IGNORED)
     rig.set_memory(frozen=0)
     await trial.finish(await trial.interrupt(after_strike=True), Status.DONE | Status.START_IGNORED)
 

@@ -101,6 +101,7 @@ class Planned:
         else:
             self.tensors["b"] = _Strided(lowering.weight_bytes(shape, plan, w), (1,))
 
+        result: NDArray[Any]
         if hw.format.is_float:
             result = ordered_sums(shape, x, w, summation_order(plan))
         else:
@@ -112,7 +113,7 @@ class Planned:
                 residual = coded(random_tensor(rng, shape.result_size, hw.dtype, extreme), post.residual)
                 self.tensors["residual"] = _image(residual, groups, setting.c)
             if hw.format.is_float:
-                result = float_post(shape, result, post, residual, x.dtype)
+                result = float_post(shape, result.view(np.float32), post, residual, x.dtype)
             else:
                 result = integer_post(shape, result, post, residual)
         self.tensors["c"] = _image(result, groups, setting.c)

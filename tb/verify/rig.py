@@ -1,14 +1,15 @@
 """The protocol bench as a cocotb test sees it: registers, memory, noise, and waits that cannot hang."""
 
 import mmap
-from collections.abc import Awaitable, Sequence
-from typing import Any, TypeVar
+from collections.abc import Coroutine, Sequence
+from typing import Any
 
 import cocotb
 import numpy as np
 from cocotb.triggers import First, Timer
 from cocotbext.axi import AxiBus, AxiLiteBus, AxiLiteMaster, AxiRam
 
+from gridfold.arch.registers import Register, Status
 from gridfold.arch.timing import RESET
 from gridfold.tb.axi_lite import PATIENCE_CYCLES
 from gridfold.tb.protocol import PERIOD_NS
@@ -19,7 +20,6 @@ from gridfold.workload.errors import CheckError
 NEVER = 2**32 - 1
 # The shortest latency that covers the AxiRam's own.
 LEAST_MODELLED_LATENCY = 8
-Result = TypeVar("Result")
 
 
 class Rig:
@@ -99,9 +99,12 @@ class Rig:
         answers = await self._access([self._cpu.read(offset, 4) for offset in offsets])
         return [int.from_bytes(answer.data, "little") for answer in answers]
 
-    async def _access(self, accesses: Sequence[Awaitable[Result]]) -> list[Result]:
+    async def status(self) -> Status:
+        return Status((await self.read(Register.STATUS))[0])
+
+    async def _access(self, accesses: Sequence[Coroutine[Any, Any, Any]]) -> list[Any]:
         """They are issued in order, each without waiting for the answer to the one before."""
-        tasks = [cocotb.start_soon(access) for access in accesses]  # pyright: ignore[reportArgumentType]
+        tasks = [cocotb.start_soon(access) for access in accesses]
         await First(tasks[-1].complete, Timer((PATIENCE_CYCLES + 50 * len(tasks)) * PERIOD_NS, "ns"))
         self.require_rules()
         if not all(task.done() for task in tasks):

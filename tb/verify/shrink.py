@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import replace as replace_shape
+from typing import Any
 
 from msgspec.structs import replace
 
@@ -80,7 +81,7 @@ def _simpler_layers(layer: Layer) -> Iterator[Layer]:
                 yield replace(layer, shape=str(smaller))
 
 
-def _smaller_sizes(shape: Conv) -> Iterator[dict[str, object]]:
+def _smaller_sizes(shape: Conv) -> Iterator[dict[str, Any]]:
     yield from ({name: getattr(Conv, name)} for name in ("stride", "dilation", "pad"))
     for lower in (lambda size: 1, lambda size: -(-size // 2), lambda size: size - 1):
         groups, depth, filters = shape.groups, shape.c // shape.groups, shape.k // shape.groups

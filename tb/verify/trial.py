@@ -83,7 +83,7 @@ class Trial:
             beats = f"{int(rig.bench.beats.value):,} of {self.beats:,} beats"
             raise CheckError(f"hang: no interrupt, after {beats}; {waits or 'no engine is waiting'}")
         was_quiet = rig.is_quiet
-        status = Status(*await rig.read(Register.STATUS))
+        status = await rig.status()
         if Status.DONE in status and not was_quiet and not self.case.watch:
             raise CheckError("early interrupt: bursts were still open")
         return status
