@@ -5,6 +5,7 @@ from typing import Annotated, Literal, get_args
 
 import msgspec
 from msgspec import Meta, Struct
+from msgspec.structs import replace
 
 from gridfold.arch.formats import Dtype
 from gridfold.arch.generated import Generated
@@ -29,6 +30,7 @@ FaultKind = Literal[
     "misaligned_descriptor",
     "deadlocked_descriptor",
     "scrambled_descriptor",
+    "skewed_residual",
     "start_while_busy",
     "abort",
     "reset",
@@ -105,6 +107,8 @@ def draw_fault(hw: Generated, seed: int, index: int) -> tuple[str, Case]:
     rng, kinds = Random(f"{seed} fault {index}"), fault_kinds(hw)
     kind, count = kinds[index % len(kinds)], rng.choice((1, 1, 2))
     layers = tuple(_draw_layer(rng, hw, "any", 0.5 / count) for _ in range(count))
+    if kind == "skewed_residual":
+        layers = tuple(replace(layer, post=True, pool=False, residual=True) for layer in layers)
     noise = _draw_noise(rng) if rng.random() < 0.8 else None
     return f"fault {index} ({kind})", Case(layers=layers, seed=rng.getrandbits(16), noise=noise, fault=kind)
 

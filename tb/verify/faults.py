@@ -120,24 +120,38 @@ async def _misaligned(trial: Trial) -> None:
     await _ends(trial, Status.BAD_DESCRIPTOR, begun=0)
 
 
-async def _scrambled(trial: Trial) -> None:
-    """The descriptor passes its checks and asks for nonsense. It may write anywhere in the window, and
-    may run for ever, but must keep the bus's rules, and end when it is aborted.
+async def _senseless(trial: Trial, spoil: Callable[[Trial, Bytes], None], may_run_for_ever: bool) -> None:
+    """The descriptor passes its checks and asks for nonsense. It may write anywhere in the window,
+    but must keep the bus's rules, end cleanly, and leave nothing behind for the next job.
     """
-    rig, rng = trial.rig, trial.rng
+    rig = trial.rig
     trial.place(0, -(-trial.job.size // PAGE) * PAGE)
     rig.memory[: trial.reach] = 0
-    for field in rng.sample(FIELDS, rng.choice((1, 4, 16))):
-        value = rng.getrandbits(rng.choice((1, 3, 6, 32)))
-        _set_field(trial.job.descriptor(trial.image, 0), field.name, value, rng.randrange(field.entries))
+    spoil(trial, trial.job.descriptor(trial.image, 0))
     await trial.prepare()
     await trial.start()
-    await rig.wait(2 * WATCHDOG)
-    await rig.write((Register.ABORT, 1))
+    if may_run_for_ever:
+        await rig.wait(2 * WATCHDOG)
+        await rig.write((Register.ABORT, 1))
     status = await trial.interrupt(after_strike=True)
     causes = [fault for fault in FAULTS if fault in status] or [Status(0)]
     trial.require_status(status, Status.DONE | causes[0])
     await trial.acknowledge()
+
+
+def _scramble(trial: Trial, descriptor: Bytes) -> None:
+    rng = trial.rng
+    for field in rng.sample(FIELDS, rng.choice((1, 4, 16))):
+        value = rng.getrandbits(rng.choice((1, 3, 6, 32)))
+        _set_field(descriptor, field.name, value, rng.randrange(field.entries))
+
+
+def _skew(trial: Trial, descriptor: Bytes) -> None:
+    """The residual's beats no longer match the output's: the store gets too many, or waits for more."""
+    shift, whole = trial.rng.randrange(1, trial.hw.bus_bytes), int.from_bytes(descriptor.tobytes(), "little")
+    changes = trial.rng.choice(({"residual_offset": shift}, {"c_start": shift, "residual_offset": -shift}))
+    for name, change in changes.items():
+        _set_field(descriptor, name, (whole >> BIT_OFFSETS[name]) + change)
 
 
 async def _until_struck(trial: Trial, **memory: int) -> None:
@@ -241,7 +255,8 @@ INJECTORS: dict[FaultKind, Callable[[Trial], Awaitable[None]]] = {
     "unrunnable_descriptor": partial(_bad_descriptor, spoil=_make_unrunnable, fault=Status.BAD_DESCRIPTOR),
     "misaligned_descriptor": _misaligned,
     "deadlocked_descriptor": partial(_bad_descriptor, spoil=_deadlock, fault=Status.STALLED),
-    "scrambled_descriptor": _scrambled,
+    "scrambled_descriptor": partial(_senseless, spoil=_scramble, may_run_for_ever=True),
+    "skewed_residual": partial(_senseless, spoil=_skew, may_run_for_ever=False),
     "start_while_busy": _start_while_busy,
     "abort": _abort,
     "reset": _reset,
