@@ -2,6 +2,7 @@
 
 import shlex
 import time
+from collections import Counter
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -17,13 +18,13 @@ from gridfold.sweeps.tasks import Failure, run_tasks
 from gridfold.tb.verify.batch import Findings, Outcome, draw, run_batch
 from gridfold.tb.verify.bench import Design
 from gridfold.tb.verify.bins import all_bins
-from gridfold.tb.verify.cases import decode, encode, fault_kinds
+from gridfold.tb.verify.cases import decode, encode
 from gridfold.workload.errors import GridfoldError, InputError
 
 DEFAULT_CASES = 200
 MOST_CASES = 1_000_000
 # A batch runs on one simulator, whatever the number of jobs, so that results do not depend on that.
-BATCH = 64
+BATCH = 120
 
 
 @dataclass(frozen=True)
@@ -40,6 +41,11 @@ class Verification:
     @property
     def failures(self) -> list[Outcome]:
         return [outcome for outcome in self.findings.outcomes if outcome.failure]
+
+    @property
+    def passed(self) -> dict[str, int]:
+        kinds = Counter(each.name.split()[0] for each in self.findings.outcomes if not each.failure)
+        return {"cases": kinds["case"], "faults": kinds["fault"], "registers": kinds["registers"]}
 
     @property
     def bins(self) -> dict[str, int]:
@@ -63,7 +69,7 @@ class Verification:
             "hw": msgspec.to_builtins(self.design.hw),
             "seed": self.seed,
             "correct": not self.failures,
-            "passed": len(self.findings.outcomes) - len(self.failures),
+            "passed": self.passed,
             "skipped": self.skipped,
             "failures": [
                 {"name": each.name, "failure": each.failure, "replay": self.replay_command(each)}
@@ -93,8 +99,7 @@ def verify(
 ) -> Verification:
     """Runs `cases` random jobs and `faults` with a fault each, or else the cases in `replay`.
 
-    A failure does not raise: it stops the run, and is shrunk. `faults` defaults to a tenth of `cases`,
-    and to at least two of each kind.
+    A failure does not raise: it stops the run, and is shrunk.
     """
     started = time.perf_counter()
     if rtl is None:
@@ -102,14 +107,16 @@ def verify(
     else:
         built, sources = resolve_folder(Path(rtl), hw, overrides)
     design = Design(built, sources, exact_cycles, count_lines)
-    faults = max(cases // 10, 2 * len(fault_kinds(built))) if faults is None else faults
-    if not (0 <= cases <= MOST_CASES and 0 <= faults <= MOST_CASES and seed >= 0):
+    if not (0 <= cases <= MOST_CASES and 0 <= (faults or 0) <= MOST_CASES and seed >= 0):
         raise InputError(f"cases and faults must be between 0 and {MOST_CASES:,}, and the seed not negative")
     if waves and replay is None:
         raise InputError("waves are recorded only in a replay; a failure prints the command for that")
 
     if replay is not None:
-        todo = [(f"replayed case {index}", case) for index, case in enumerate(decode(replay))]
+        todo = [
+            (f"{'fault' if case.fault else 'case'} {index}", case)
+            for index, case in enumerate(decode(replay))
+        ]
         if waves:
             require_writable(Path(waves))
         findings = run_batch(design, todo, shrinks=False, waves=Path(waves) if waves else None)

@@ -1,22 +1,18 @@
 """A verification as text for people, as JUnit XML, and as a folder of coverage."""
 
-from collections import Counter
 from pathlib import Path
 from xml.etree import ElementTree
 
-from gridfold.tb.build import verilog
 from gridfold.tb.verify.lines import lcov
 from gridfold.text import aligned, printable
 from gridfold.verification import Verification
 
 
 def summary(result: Verification, with_bins: bool = True) -> str:
-    passed = Counter(each.name.split()[0] for each in result.findings.outcomes if not each.failure)
-    kinds = {"case": "random cases", "fault": "injected faults", "replayed": "replayed cases"}
-    counts = [f"{kinds[kind]}: {count:,}" for kind, count in passed.items() if kind in kinds]
-    counts += ["the registers"] * passed["registers"]
-    lines = [f"{result.design.hw.name}, seed {result.seed}, {result.seconds:,.1f} s"]
-    lines.append(f"Passed: {'; '.join(counts) or 'nothing'}")
+    lines = [
+        f"{result.design.hw.name}, seed {result.seed}, {result.seconds:,.1f} s",
+        "Passed: cases {cases:,}, faults {faults:,}, register tests {registers}".format(**result.passed),
+    ]
     if with_bins and not result.failures:
         missed = [name for name, count in result.bins.items() if not count]
         lines.append(f"Functional bins: {len(result.bins) - len(missed)} of {len(result.bins)} hit")
@@ -54,8 +50,7 @@ def coverage_files(folder: Path) -> tuple[Path, Path]:
 
 def write_coverage(result: Verification, folder: Path) -> None:
     """The text has the bins, each file's share, and every point that was missed with its line."""
-    sources = result.design.sources or verilog(result.design.hw)
-    text = {name: source.split("\n") for name, source in sources.items()}
+    text = {name: source.split("\n") for name, source in result.design.verilog.items()}
     bins = [{"Bin": name, "Cases": f"{count:,}"} for name, count in result.bins.items()]
     files = [{"File": name, "Hit": str(hit), "Of": str(every)} for name, (hit, every) in result.lines.items()]
     missed = [

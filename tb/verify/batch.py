@@ -7,7 +7,7 @@ from pathlib import Path
 
 from gridfold.arch.generated import Generated
 from gridfold.tb.verify.bench import Bench, Design
-from gridfold.tb.verify.cases import Case, Noise, draw_case, draw_fault
+from gridfold.tb.verify.cases import Case, Noise, draw_case, draw_fault, fault_kinds
 from gridfold.tb.verify.lines import Lines
 from gridfold.tb.verify.shrink import shrink
 
@@ -36,13 +36,17 @@ class Findings:
         self.lines.update(other.lines)
 
 
-def draw(hw: Generated, seed: int, cases: int, faults: int) -> list[Named]:
-    """The registers' test, and then the cases with the faults spread among them."""
+def draw(hw: Generated, seed: int, cases: int, faults: int | None = None) -> list[Named]:
+    """The cases, with the faults spread among them, and the registers' test.
+
+    `faults` defaults to a tenth of `cases`, and to at least two of each kind.
+    """
+    faults = max(cases // 10, 2 * len(fault_kinds(hw))) if faults is None else faults
     drawn = [(index / cases, draw_case(hw, seed, index)) for index in range(cases)]
     drawn += [((index + 0.5) / faults, draw_fault(hw, seed, index)) for index in range(faults)]
     # The seed's low bits set how much the register port stalls.
-    registers = ("registers", Case(seed=4 * seed + 3, noise=Noise()))
-    return [registers, *(named for _, named in sorted(drawn, key=lambda each: each[0]))]
+    drawn.append((0.05, ("registers", Case(seed=4 * seed + 3, noise=Noise()))))
+    return [named for _, named in sorted(drawn, key=lambda each: each[0])]
 
 
 def run_batch(

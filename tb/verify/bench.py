@@ -42,10 +42,14 @@ class Design:
     count_lines: bool = False
     arguments: Sequence[str] = ()
 
+    @property
+    def verilog(self) -> dict[str, str]:
+        return self.sources or verilog(self.hw)
+
     def program(self, waves: bool = False) -> Path:
         hw, folder = self.hw, resources.files("gridfold.tb.verify")
         # Coverage and forced messages do not reach into a block that is compiled on its own.
-        files, flags = design(hw, self.sources or verilog(hw), flat=True)
+        files, flags = design(hw, self.verilog, flat=True)
         files |= {
             f"verify/{name}": folder.joinpath(name).read_text()
             for name in ("bench.sv", "noise.sv", "rules.sv")
@@ -82,7 +86,8 @@ class Bench:
             with contextlib.suppress(OSError, subprocess.TimeoutExpired):
                 self._connection.send(None)
                 self._process.wait(STOP_SECONDS)
-                self.lines = read_lines(self._folder / "coverage.dat")
+                if self._design.count_lines:
+                    self.lines = read_lines(self._folder / "coverage.dat", self._design.verilog)
         self.restart()
 
     def restart(self) -> None:

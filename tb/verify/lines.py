@@ -2,6 +2,7 @@
 
 import re
 from collections import Counter
+from collections.abc import Mapping
 from pathlib import Path
 from typing import NamedTuple
 
@@ -19,11 +20,20 @@ Lines = Counter[Point]
 _ENTRY = re.compile(r"^C '(.*)' (\d+)$", re.MULTILINE)
 
 
-def read_lines(path: Path) -> Lines:
+def read_lines(path: Path, sources: Mapping[str, str]) -> Lines:
+    """Leaves out Yosys' `if (...) begin end`, which only makes simulators run a block at time zero."""
+    idle = {
+        (file, number)
+        for file, text in sources.items()
+        for number, line in enumerate(text.split("\n"), 1)
+        if line.endswith(") begin end")
+    }
     hits = Lines()
     for entry, count in _ENTRY.findall(path.read_text(errors="replace")):
         keys = dict(pair.split("\x02") for pair in entry.split("\x01") if pair)
-        hits[Point(Path(keys["f"]).name, int(keys["l"]), int(keys["n"]), keys["o"])] += int(count)
+        point = Point(Path(keys["f"]).name, int(keys["l"]), int(keys["n"]), keys["o"])
+        if point.file in sources and point[:2] not in idle:
+            hits[point] += int(count)
     return hits
 
 

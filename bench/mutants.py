@@ -1,0 +1,124 @@
+"""Mutation testing: how many random changes to the emitted Verilog does `gridfold verify` catch?
+
+One build holds all of a design's mutants, and a plusarg switches one on. It resumes from its log.
+"""
+
+import argparse
+import hashlib
+import json
+import re
+from collections.abc import Iterator
+from pathlib import Path
+from random import Random
+from typing import NamedTuple
+
+from regression import CONFIGURATIONS
+
+from gridfold.arch.hardware import generated, load_hardware
+from gridfold.tb.build import verilog
+from gridfold.tb.verify.batch import draw, run_batch
+from gridfold.tb.verify.bench import Design
+
+DESIGNS = (CONFIGURATIONS[0], CONFIGURATIONS[4])
+SWITCH = """package mutation;
+  int chosen = asked();
+  function automatic int asked();
+    int number;
+    return $value$plusargs("mutant=%d", number) != 0 ? number : -1;
+  endfunction
+endpackage
+"""
+SWAPS = {"&": "|", "|": "&", "^": "|", "+": "-", "-": "+", "*": "+", "==": "!=", "!=": "=="}
+SWAPS |= {"<": "<=", "<=": "<", ">": ">=", ">=": ">", "<<": ">>", ">>": "<<", ">>>": ">>"}
+_ASSIGN = re.compile(r"( *assign [^=]+= )(.*)(;.*)")
+_SETS_CONSTANT = re.compile(r"( +[^=(]+ = )(\d+'[hd][0-9a-f]+)(;)")
+# Yosys' `if (...) begin end` only makes simulators run a block at time zero.
+_CONDITION = re.compile(r"( *(?:end else )?if \()(.*)(\)(?: begin)?)")
+
+
+class Mutant(NamedTuple):
+    file: str
+    line: int
+    parts: tuple[str, str, str]
+    changed: str
+
+    def __str__(self) -> str:
+        return f"{self.file}:{self.line + 1}: {''.join(self.parts).strip()}  ->  {self.changed}"
+
+
+def changed_expression(text: str) -> str | None:
+    """Yosys writes one operator to a line."""
+    if choice := re.fullmatch(r"(.*) \? (.*) : (.*)", text):
+        return f"{choice[1]} ? {choice[3]} : {choice[2]}"
+    if unary := re.fullmatch(r"(~\||[~!|&-]) +(.*)", text):
+        return {"~": "", "-": "", "!": "| ", "~|": "| ", "|": "& ", "&": "| "}[unary[1]] + unary[2]
+    binary = re.fullmatch(r"(.*?) ([-&|^+*=!<>]+) (.*)", text)
+    return f"{binary[1]} {SWAPS[binary[2]]} {binary[3]}" if binary and binary[2] in SWAPS else None
+
+
+def mutants(sources: dict[str, str]) -> Iterator[Mutant]:
+    """One for each line with an operator, a condition or a constant."""
+    for file, text in sources.items():
+        for number, line in enumerate(text.split("\n")):
+            if found := _ASSIGN.fullmatch(line):
+                changed = changed_expression(found[2])
+            elif found := _CONDITION.fullmatch(line):
+                changed = f"!({found[2]})"
+            elif found := _SETS_CONSTANT.fullmatch(line):
+                changed = f"{found[2]} ^ 1'h1"
+            if found and changed:
+                yield Mutant(file, number, (found[1], found[2], found[3]), changed)
+
+
+def with_mutants(sources: dict[str, str], chosen: list[Mutant]) -> dict[str, str]:
+    lines = {file: text.split("\n") for file, text in sources.items()}
+    for number, mutant in enumerate(chosen):
+        before, original, after = mutant.parts
+        either = f"mutation::chosen == {number} ? ({mutant.changed}) : ({original})"
+        lines[mutant.file][mutant.line] = before + either + after
+    return {"a_mutation.v": SWITCH} | {file: "\n".join(text) for file, text in lines.items()}
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--log", type=Path, default=Path("build/mutants.jsonl"))
+    parser.add_argument("--mutants", type=int, default=200)
+    parser.add_argument("--cases", type=int, default=200, help="with the faults that `verify` adds to them")
+    parser.add_argument("--seed", type=int, default=0, help="of the mutants")
+    args = parser.parse_args()
+    args.log.parent.mkdir(parents=True, exist_ok=True)
+    args.log.touch()
+    logged = {entry["key"]: entry for entry in map(json.loads, args.log.read_text().splitlines())}
+
+    caught = tried = 0
+    for preset, keys in DESIGNS:
+        hw = generated(load_hardware(preset, keys))
+        sources, cases = verilog(hw), draw(hw, 0, args.cases)
+        chosen = Random(args.seed).sample(list(mutants(sources)), args.mutants // len(DESIGNS))
+        sources = with_mutants(sources, chosen)
+        digest = hashlib.sha256(json.dumps(sources).encode()).hexdigest()[:16]
+        # Number -1 is the design as it is, which must pass.
+        for number, mutant in enumerate(["none", *chosen], -1):
+            entry = logged.get(key := f"{digest} {number}")
+            if not entry or (not entry["failure"] and entry["ran"] < len(cases)):
+                design = Design(hw, sources, arguments=[f"+mutant={number}"])
+                outcomes = run_batch(design, cases, shrinks=False).outcomes
+                entry = {
+                    "key": key,
+                    "mutant": str(mutant),
+                    "ran": len(outcomes),
+                    "failure": outcomes[-1].failure,
+                }
+                with args.log.open("a") as log:
+                    print(json.dumps(entry), file=log)
+            if number < 0:
+                assert not entry["failure"], entry
+                continue
+            caught, tried = caught + bool(entry["failure"]), tried + 1
+            if not entry["failure"]:
+                print(f"survived on {preset}: {mutant}", flush=True)
+    print(f"{caught} of {tried} mutants caught ({caught / tried:.1%})")
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,75 @@
+"""The long regression: random cases and injected faults over many configurations. It resumes from its log."""
+
+import argparse
+import hashlib
+import json
+from collections import Counter
+from pathlib import Path
+from typing import Any
+
+from gridfold.arch.formats import FORMATS
+from gridfold.arch.hardware import generated, load_hardware
+from gridfold.text import aligned
+from gridfold.verification import verify
+
+SMALL = {"scratchpad_kib": 2, "accumulator_kib": 1}
+FLOATS = {"scratchpad_kib": 4, "accumulator_kib": 1}
+CONFIGURATIONS: list[tuple[str, dict[str, Any]]] = [
+    ("systolic-4x4", SMALL),
+    ("mavec-4x4", SMALL | {"dtype": "int8", "bus_bits": 64}),
+    ("systolic-2x2", FLOATS | {"dtype": "fp32"}),
+    ("systolic-1x1", SMALL | {"bus_bits": 32, "memory_latency": 1}),
+    ("mavec-4x4", FLOATS | {"formats": list(FORMATS), "dtype": "int8", "bus_bits": 64}),
+    ("systolic-7x3", {"scratchpad_kib": 3, "accumulator_kib": 3, "bus_bits": 256, "memory_latency": 100}),
+    ("systolic-3x10", {"scratchpad_kib": 5, "accumulator_kib": 2, "bus_bits": 64, "dataflows": ["ws", "is"]}),
+    ("systolic-2x5", SMALL | {"dataflows": ["os"], "post_lanes": 1}),
+    ("mavec-4x20", SMALL | {"dtype": "int8", "bus_bits": 128, "memory_latency": 3}),
+    ("systolic-3x2", FLOATS | {"formats": ["int8", "fp16", "bf16"], "dtype": "bf16", "post_lanes": 1}),
+    ("systolic-2x3", {"scratchpad_kib": 8, "accumulator_kib": 1, "bus_bits": 1024}),
+    ("systolic-16x16", {}),
+]
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--log", type=Path, default=Path("build/regression.jsonl"))
+    parser.add_argument("--cases", type=int, default=420, help="for each configuration and seed")
+    parser.add_argument("--seeds", type=int, default=2)
+    parser.add_argument("--jobs", type=int)
+    args = parser.parse_args()
+    args.log.parent.mkdir(parents=True, exist_ok=True)
+    args.log.touch()
+    logged = {entry["key"]: entry for entry in map(json.loads, args.log.read_text().splitlines())}
+
+    rows, failures = [], []
+    for preset, keys in CONFIGURATIONS:
+        hw, passed, bins = generated(load_hardware(preset, keys)), Counter[str](), Counter[str]()
+        for seed in range(args.seeds):
+            key = hashlib.sha256(repr((hw, seed, args.cases)).encode()).hexdigest()
+            if key not in logged:
+                result = verify(hw, cases=args.cases, seed=seed, jobs=args.jobs)
+                logged[key] = {"key": key} | result.to_json()
+                with args.log.open("a") as log:
+                    print(json.dumps(logged[key]), file=log)
+            passed.update(logged[key]["passed"])
+            bins.update(logged[key]["bins"])
+            failures += logged[key]["failures"]
+        settings = " ".join(f"{key}={value}" for key, value in keys.items() if not key.endswith("_kib"))
+        rows.append(
+            {
+                "Hardware": preset,
+                "Keys": settings,
+                "Cases": str(passed["cases"]),
+                "Faults": str(passed["faults"]),
+            }
+            | {"Bins": f"{sum(map(bool, bins.values()))} of {len(bins)}"}
+        )
+    totals = {name: str(sum(int(row[name]) for row in rows)) for name in ("Cases", "Faults")}
+    print(*aligned([*rows, {"Hardware": "Passed"} | totals], left=["Hardware", "Keys"]), sep="\n")
+    for failure in failures:
+        print(f"FAILED {failure['name']}: {failure['failure']}\n  {failure['replay']}")
+    raise SystemExit(bool(failures))
+
+
+if __name__ == "__main__":
+    main()
