@@ -13,8 +13,10 @@ import msgspec
 from gridfold.arch.hardware import generated, load_hardware
 from gridfold.hardware import HardwareSource, Overrides, resolve_folder, resolve_hardware
 from gridfold.paths import require_writable
+from gridfold.pe import load as load_pe
 from gridfold.progress import Progress, no_progress
 from gridfold.sweeps.tasks import Failure, run_tasks
+from gridfold.tb.build import verilog
 from gridfold.tb.verify.batch import Findings, Outcome, draw, run_batch
 from gridfold.tb.verify.bench import Design
 from gridfold.tb.verify.bins import all_bins
@@ -86,6 +88,7 @@ def verify(
     *,
     overrides: Overrides | None = None,
     rtl: str | Path | None = None,
+    pe: str | None = None,
     cases: int = DEFAULT_CASES,
     faults: int | None = None,
     seed: int = 0,
@@ -102,11 +105,17 @@ def verify(
     A failure does not raise: it stops the run, and is shrunk.
     """
     started = time.perf_counter()
+    own = load_pe(pe)
     if rtl is None:
         built, sources = generated(resolve_hardware(hw, overrides)), None
     else:
-        built, sources = resolve_folder(Path(rtl), hw, overrides)
-    design = Design(built, sources, exact_cycles, count_lines)
+        built, sources = resolve_folder(
+            Path(rtl), hw, {**(overrides or {}), **(own.overrides if own else {})}
+        )
+    if own:
+        built = own.fitted(built)
+        sources = sources or verilog(built) | own.verilog
+    design = Design(built, sources, exact_cycles, count_lines, products=own.products if own else None)
     if not (0 <= cases <= MOST_CASES and 0 <= (faults or 0) <= MOST_CASES and seed >= 0):
         raise InputError(f"cases and faults must be between 0 and {MOST_CASES:,}, and the seed not negative")
     if waves and replay is None:
@@ -138,10 +147,12 @@ def verify(
         for index in sorted(done):
             findings.add(done[index])
     skipped = len(todo) - len(findings.outcomes)
-    return Verification(design, _command(design, rtl), seed, findings, skipped, time.perf_counter() - started)
+    return Verification(
+        design, _command(design, rtl, pe), seed, findings, skipped, time.perf_counter() - started
+    )
 
 
-def _command(design: Design, rtl: str | Path | None) -> list[str]:
+def _command(design: Design, rtl: str | Path | None, pe: str | None) -> list[str]:
     """It names a preset, so it works without the file or the object that described the hardware."""
     from gridfold.gen.folder import read_folder
 
@@ -151,4 +162,4 @@ def _command(design: Design, rtl: str | Path | None) -> list[str]:
     for key, value in msgspec.to_builtins(hw).items():
         if value is not None and value != plain[key]:
             words += ["--set", f"{key}={','.join(value) if isinstance(value, list | tuple) else value}"]
-    return words + ["--any-timing"] * (not design.exact_cycles)
+    return words + [f"--pe={pe}"] * bool(pe) + ["--any-timing"] * (not design.exact_cycles)

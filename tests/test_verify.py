@@ -139,3 +139,10 @@ def test_bad_input_is_refused(cli, flags, message):
     run = cli("verify", "--hw=systolic-4x4", *(SETTINGS if "--hw=eyeriss-like" not in flags else ()), *flags)
     assert run.status == 2
     assert message in run.err
+
+
+@pytest.mark.slow
+def test_the_users_multiplier_is_held_to_its_own_model(cli, checkout):
+    own = f"--pe={checkout}/examples/truncated_multiplier.py:Truncated"
+    run = cli("verify", "--hw=systolic-4x4", *SETTINGS, own, "--cases=40", "--faults=0", "--json")
+    assert (run.status, run.json["passed"]["cases"]) == (0, 40)

@@ -3,17 +3,18 @@
 from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
-from gridfold import options, output
+from gridfold import options, output, pe
 from gridfold.paths import require_writable
 from gridfold.progress import progress_bar
 from gridfold.sweeps import tasks
 
 # Options that `verify` takes under the same name.
-KEYWORDS = ("rtl", "cases", "faults", "seed", "exact_cycles", "replay", "waves", "jobs", "scheduler")
+KEYWORDS = ("rtl", "pe", "cases", "faults", "seed", "exact_cycles", "replay", "waves", "jobs", "scheduler")
 
 
 def arguments(parser: ArgumentParser) -> None:
     options.add_hardware(parser)
+    pe.add_option(parser)
     add = parser.add_argument
     add("--rtl", type=Path, metavar="DIR", help="verify the Verilog in a folder that `gen` wrote")
     add("--cases", type=int, metavar="N", help="random jobs (default: 200)")

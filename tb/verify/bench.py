@@ -11,6 +11,9 @@ from multiprocessing.connection import Pipe
 from pathlib import Path
 from typing import NamedTuple, Self
 
+import numpy as np
+from numpy.typing import NDArray
+
 from gridfold.arch.generated import Generated
 from gridfold.arch.registers import Register
 from gridfold.arch.timing import BURST_BEATS
@@ -18,6 +21,7 @@ from gridfold.tb import launch
 from gridfold.tb.build import design, verilog
 from gridfold.tb.protocol import CONNECTION_ARGUMENT
 from gridfold.tb.verify.cases import Case
+from gridfold.tb.verify.job import Model
 from gridfold.tb.verify.lines import Lines, read_lines
 from gridfold.workload.errors import CheckError, InputError
 
@@ -33,7 +37,7 @@ _COUNT_ONLY_THE_DESIGN = '`verilator_config\ncoverage_off -file "verify/*"\n'
 class Design:
     """What is under test. `sources` replaces the generated Verilog, and `arguments` go to the simulator.
 
-    With `exact_cycles`, a layer on a memory without noise must take just the cycles that were predicted.
+    `exact_cycles` and `products` are as in `Model`.
     """
 
     hw: Generated
@@ -41,6 +45,7 @@ class Design:
     exact_cycles: bool = True
     count_lines: bool = False
     arguments: Sequence[str] = ()
+    products: NDArray[np.int32] | None = None
 
     @property
     def verilog(self) -> dict[str, str]:
@@ -98,11 +103,12 @@ class Bench:
 
     def run(self, case: Case) -> Verdict:
         """Raises InputError if the hardware cannot be given this case."""
-        if not self._running:
-            self._start()
-        started = time.perf_counter()
+        started, under_test = time.perf_counter(), self._design
         try:
-            self._connection.send((self._design.hw, case, self._design.exact_cycles))
+            if not self._running:
+                self._start()
+                self._connection.send(Model(under_test.hw, under_test.exact_cycles, under_test.products))
+            self._connection.send(case)
             if self._connection.poll(REPLY_SECONDS):
                 reply = self._connection.recv()
             else:

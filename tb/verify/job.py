@@ -3,13 +3,14 @@
 from collections import Counter
 from math import prod
 from random import Random
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from gridfold.arch.descriptor import DESCRIPTOR_BYTES
 from gridfold.arch.generated import Generated
+from gridfold.golden.inexact import table_sums
 from gridfold.golden.ordered import ordered_sums
 from gridfold.golden.post import decoded, float_post, integer_post
 from gridfold.golden.reference import reference
@@ -35,6 +36,17 @@ Bytes = NDArray[np.uint8]
 MOST_MACS = 2**26
 MEMORY_BYTES = 2**26
 _TRIES = 200
+
+
+class Model(NamedTuple):
+    """What the hardware is held to. `products` is the table of the user's own multiplier, if any.
+
+    With `exact_cycles`, a layer on a memory without noise must take just the cycles that were predicted.
+    """
+
+    hw: Generated
+    exact_cycles: bool = True
+    products: NDArray[np.int32] | None = None
 
 
 def layer_shape(layer: Layer) -> Conv:
@@ -84,7 +96,15 @@ def _image(values: NDArray[Any], groups: int, strides: Strides | None) -> _Strid
 class Planned:
     """A layer with its values. `tensors` has the names of `lowering.Addresses`, and `c` is the result."""
 
-    def __init__(self, rng: Random, shape: Conv, plan: Plan, extreme: bool, zero_points: bool) -> None:
+    def __init__(
+        self,
+        rng: Random,
+        shape: Conv,
+        plan: Plan,
+        extreme: bool,
+        zero_points: bool,
+        products: NDArray[np.int32] | None = None,
+    ) -> None:
         self.shape, self.plan = shape, plan
         hw, setting, groups = plan.hw, shape.setting, shape.groups
         numerics = self.numerics = random_numerics(rng, shape, hw.format.is_float, zero_points)
@@ -106,7 +126,11 @@ class Planned:
             result = ordered_sums(shape, x, w, summation_order(plan))
         else:
             x, w = decoded(x, numerics.a), decoded(w, numerics.b)
-            result = reference(shape, x, w).astype(np.int32)
+            exact = products is None
+            result = (
+                reference(shape, x, w) if exact else table_sums(shape, x, w, products, plan.schedule.flow)
+            )
+            result = result.astype(np.int32)
         if post := numerics.post:
             self.tensors["parameters"], residual = _Strided(parameter_bytes(plan, post), (1,)), None
             if setting.residual:
@@ -125,9 +149,9 @@ class Planned:
             self.counters["gated_macs"] = shape.macs - int(live)
 
     @classmethod
-    def of(cls, layer: Layer, build: Generated) -> "Planned":
+    def of(cls, layer: Layer, model: Model) -> "Planned":
         rng = Random(layer.seed)
-        return cls(rng, *plan_layer(rng, layer, build), layer.extreme, layer.zero_points)
+        return cls(rng, *plan_layer(rng, layer, model.hw), layer.extreme, layer.zero_points, model.products)
 
 
 class Job:

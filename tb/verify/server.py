@@ -7,26 +7,26 @@ from typing import Any
 
 import cocotb
 
-from gridfold.arch.generated import Generated
 from gridfold.tb.protocol import CONNECTION_ARGUMENT
 from gridfold.tb.verify.bins import bins_hit
 from gridfold.tb.verify.cases import Case
 from gridfold.tb.verify.faults import run_with_fault
+from gridfold.tb.verify.job import Model
 from gridfold.tb.verify.registers import test_registers
 from gridfold.tb.verify.rig import Rig
 from gridfold.tb.verify.trial import Trial
 from gridfold.workload.errors import GridfoldError
 
 
-async def _run(rig: Rig, hw: Generated, case: Case, exact_cycles: bool) -> set[str]:
+async def _run(rig: Rig, model: Model, case: Case) -> set[str]:
     layers = []
     if case.layers:
-        trial = Trial(rig, hw, case, exact_cycles)
+        trial = Trial(rig, model, case)
         await (run_with_fault(trial, case.fault) if case.fault else trial.run())
         layers = trial.job.layers
     else:
-        await rig.begin(case.seed, case.noise, hw.memory_latency)
-        await test_registers(rig, hw, Random(case.seed))
+        await rig.begin(case.seed, case.noise, model.hw.memory_latency)
+        await test_registers(rig, model.hw, Random(case.seed))
     rig.require_rules()
     return bins_hit(case, layers, int(rig.bench.rules.seen.value))
 
@@ -40,9 +40,10 @@ async def serve(bench: Any) -> None:
     rig.bench.resets.value = 0
     await rig.sleep(1)
     await rig.reset()
-    while request := host.recv():
+    model = host.recv()
+    while case := host.recv():
         try:
-            host.send(await _run(rig, *request))
+            host.send(await _run(rig, model, case))
         except GridfoldError as error:
             host.send(error)
             await rig.reset()

@@ -4,12 +4,11 @@ from random import Random
 
 from msgspec.structs import replace
 
-from gridfold.arch.generated import Generated
 from gridfold.arch.registers import COUNTER_OFFSETS, PAGE_BITS, STALLS, WAITS, Register, Status
 from gridfold.arch.timing import WATCHDOG
 from gridfold.runtime.lowering import ALIGNMENT
 from gridfold.tb.verify.cases import Case, Noise
-from gridfold.tb.verify.job import Job, Planned
+from gridfold.tb.verify.job import Job, Model, Planned
 from gridfold.tb.verify.rig import LEAST_MODELLED_LATENCY, Rig
 from gridfold.workload.errors import CheckError
 
@@ -26,11 +25,11 @@ def waits_named(waiting: int) -> set[str]:
 class Trial:
     """`origin` is the offset of the job's image in a window of `pages`, which starts at `base`."""
 
-    def __init__(self, rig: Rig, hw: Generated, case: Case, exact_cycles: bool) -> None:
-        self.rig, self.case, self.exact_cycles = rig, case, exact_cycles and not case.noise
-        self.hw = replace(hw, memory_latency=max(hw.memory_latency, LEAST_MODELLED_LATENCY))
+    def __init__(self, rig: Rig, model: Model, case: Case) -> None:
+        self.rig, self.case, self.exact_cycles = rig, case, model.exact_cycles and not case.noise
+        self.hw = replace(model.hw, memory_latency=max(model.hw.memory_latency, LEAST_MODELLED_LATENCY))
         self.rng = Random(case.seed)
-        self.job = Job(self.rng, [Planned.of(layer, self.hw) for layer in case.layers])
+        self.job = Job(self.rng, [Planned.of(layer, model._replace(hw=self.hw)) for layer in case.layers])
         self.count = len(case.layers)
         self.predicted = self.job.counters(self.count)
         self.beats = self.predicted["read_beats"] + self.predicted["write_beats"]
