@@ -10,6 +10,7 @@ from typing import Any
 
 import msgspec
 
+from gridfold.accelerator import MAX_SIMULATED_PES
 from gridfold.arch.hardware import generated, load_hardware
 from gridfold.hardware import HardwareSource, Overrides, resolve_folder, resolve_hardware
 from gridfold.paths import require_writable
@@ -115,6 +116,8 @@ def verify(
     if own:
         built = own.fitted(built)
         sources = sources or verilog(built) | own.verilog
+    if built.pes > MAX_SIMULATED_PES:
+        raise InputError(f"{built.name} has {built.pes:,} PEs, and the limit is {MAX_SIMULATED_PES:,}")
     design = Design(built, sources, exact_cycles, count_lines, products=own.products if own else None)
     if not (0 <= cases <= MOST_CASES and 0 <= (faults or 0) <= MOST_CASES and seed >= 0):
         raise InputError(f"cases and faults must be between 0 and {MOST_CASES:,}, and the seed not negative")
