@@ -5,7 +5,7 @@ import random
 
 import numpy as np
 import pytest
-from random_cases import expected_output, random_mapping, random_operands, random_shape
+from test_hardware import expected_output
 
 from gridfold.arch.hardware import load_hardware
 from gridfold.arch.registers import Register, Status
@@ -15,6 +15,9 @@ from gridfold.synth import serial_device
 from gridfold.synth.protocol import ESCAPE, FLAG, MOST_WORDS
 from gridfold.synth.serial_device import SerialDevice, frame, unframe
 from gridfold.synth.simulated import simulated_board
+from gridfold.tb.verify.mappings import random_mapping
+from gridfold.tb.verify.shapes import random_shape
+from gridfold.tb.verify.values import random_operands
 from gridfold.workload.errors import CheckError, InputError
 from gridfold.workload.shapes import Gemm
 
