@@ -29,9 +29,9 @@ def area_note(hw: Hardware) -> str:
             "It has no Verilog, so the error is not known."
         )
     return (
-        "Area is an estimate at 45 nm, fitted to Yosys' counts of gates and RAM bits. On "
-        f"{area_fit.HELD_OUT} builds kept out of the fit, its error against those counts is "
-        f"{area_fit.MEAN_ERROR:.1%} on average and {area_fit.WORST_ERROR:.1%} at worst."
+        "Area is an estimate at 45 nm, fitted to Yosys' counts of gates and RAM bits. Its error against "
+        f"them is {area_fit.MEAN_ERROR:.1%} on average and {area_fit.WORST_ERROR:.1%} at worst, "
+        f"on the builds kept out of the fit ({area_fit.HELD_OUT})."
     )
 
 
@@ -57,9 +57,10 @@ def logic_terms(hw: Generated) -> dict[str, float]:
         "skew_bits": 0 if isinstance(hw, Mavec) else (hw.rows**2 + hw.cols**2) * hw.operand_bits,
         "mavec_columns": hw.cols * isinstance(hw, Mavec),
         "word_shifters": hw.word_bytes * math.log2(hw.word_bytes),
-        "bus_shifters": hw.bus_bytes * math.log2(hw.bus_bytes),
-        "vector_bits": hw.vector_lanes * hw.operand_bits,
+        "bus_bits": hw.bus_bits,
         f"{floats}sum_lanes": hw.accumulator_lanes,
+        "integer_post_lanes": hw.post_width * (not hw.held_formats[0].is_float),
+        "float_post_lanes": hw.post_width * hw.has_floats,
     }
 
 
@@ -68,6 +69,7 @@ def small_ram_terms(hw: Generated) -> dict[str, float]:
     return {
         "shell": 1,
         "reads_in_flight": hw.reads_in_flight,
-        "bus_bits": hw.bus_bits,
+        "bus_bits_in_flight": hw.bus_bits * hw.reads_in_flight,
+        "integer_post_filters": hw.post_filters * (not hw.held_formats[0].is_float),
         "mavec_kib": hw.fabric_kib if isinstance(hw, Mavec) else 0,
     }

@@ -1,23 +1,25 @@
 """Written by `bench/area.py fit`."""
 
 TRANSISTORS: dict[str, float] = {
-    "shell": 447200.0,
-    "systolic_pes": 7537.0,
-    "output_stationary_pes": 1048.0,
-    "mavec_columns": 13840.0,
-    "word_shifters": 1666.0,
-    "sum_lanes": 14190.0,
-    "systolic_float_pes": 62720.0,
-    "float_sum_lanes": 49250.0,
-    "mavec_pes": 31040.0,
-    "mavec_float_pes": 80600.0,
+    "shell": 619100.0,
+    "systolic_pes": 6016.0,
+    "output_stationary_pes": 1761.0,
+    "skew_bits": 87.43,
+    "mavec_columns": 15250.0,
+    "bus_bits": 692.5,
+    "sum_lanes": 21260.0,
+    "integer_post_lanes": 174600.0,
+    "float_post_lanes": 216200.0,
+    "systolic_float_pes": 62830.0,
+    "mavec_pes": 32820.0,
+    "mavec_float_pes": 93190.0,
 }
 SMALL_RAM_BITS: dict[str, float] = {
-    "shell": 3996.0,
-    "reads_in_flight": 29.33,
-    "bus_bits": 21.04,
-    "mavec_kib": 7108.0,
+    "shell": 22030.0,
+    "bus_bits_in_flight": 1.416,
+    "integer_post_filters": 27.03,
+    "mavec_kib": 6787.0,
 }
-HELD_OUT = 2
-MEAN_ERROR = 0.007
-WORST_ERROR = 0.008
+HELD_OUT = 1
+MEAN_ERROR = 0.036
+WORST_ERROR = 0.036
