@@ -24,6 +24,7 @@ lint: install
 bench: install
 	$(BIN)/python bench/sim_rate.py
 	$(BIN)/python bench/mappers.py
+	$(BIN)/python bench/networks.py
 	$(BIN)/python bench/mavec.py layouts
 	$(BIN)/python bench/mavec.py vgg16
 
