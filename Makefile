@@ -27,6 +27,9 @@ bench: install
 	$(BIN)/python bench/networks.py
 	$(BIN)/python bench/mavec.py layouts
 	$(BIN)/python bench/mavec.py vgg16
+	$(BIN)/python bench/sweep.py
+	$(BIN)/python bench/regression.py
+	$(BIN)/python bench/mutants.py
 
 # A strict editable install is a tree of links in build/, one for each file, which lets type checkers
 # resolve `gridfold.*`. So it is redone when the list of files changes, or when that tree is gone.

@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     from gridfold.result import Result as Result
     from gridfold.sweeps.api import sweep as sweep
     from gridfold.sweeps.result import Sweep as Sweep
+    from gridfold.verification import verify as verify
     from gridfold.workload.errors import CheckError as CheckError
     from gridfold.workload.errors import GridfoldError as GridfoldError
     from gridfold.workload.errors import InputError as InputError
@@ -28,6 +29,7 @@ else:
         "Result": "result",
         "sweep": "sweeps.api",
         "Sweep": "sweeps.result",
+        "verify": "verification",
         **dict.fromkeys(("CheckError", "GridfoldError", "InputError"), "workload.errors"),
     }
     __all__ = sorted(_HOMES)

@@ -40,10 +40,8 @@ def golden_sums(
 
 def deviation(got: NDArray[Any], exact: NDArray[Any]) -> Deviation:
     difference = got.astype(np.float64) - exact
-    return Deviation(
-        *(float(np.sqrt(np.mean(np.square(each, dtype=np.float64)))) for each in (difference, exact)),
-        float(abs(difference).max()),
-    )
+    rms, exact_rms = (np.sqrt(np.mean(np.square(each, dtype=np.float64))) for each in (difference, exact))
+    return Deviation(float(rms), float(exact_rms), float(abs(difference).max()))
 
 
 def output_fault(name: str, got: NDArray[Any], expected: NDArray[Any]) -> str | None:

@@ -6,7 +6,7 @@ from importlib import metadata
 
 from gridfold.tb import toolchain
 from gridfold.tb.cache import cache_root
-from gridfold.tb.simulator import libpython
+from gridfold.tb.launch import libpython
 from gridfold.workload.errors import GridfoldError
 
 

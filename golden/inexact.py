@@ -23,7 +23,7 @@ def table_sums(
     return reference(shape, a, b, partial(_matmul, np.ascontiguousarray(by_left).ravel()))
 
 
-def _matmul(products: NDArray[np.int32], left: NDArray[Any], right: NDArray[Any]) -> NDArray[np.int64]:
+def _matmul(products: NDArray[np.int32], left: NDArray[Any], right: NDArray[Any]) -> NDArray[Any]:
     width = len(OPERANDS)
     rows, columns = left.astype(np.intp) % width * width, right.astype(np.intp) % width
     terms = (products.take(rows[..., :, k, None] + columns[..., None, k, :]) for k in range(rows.shape[-1]))

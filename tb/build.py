@@ -6,15 +6,13 @@ from importlib import metadata, resources
 from importlib.resources.abc import Traversable
 from pathlib import Path
 
-import cocotb_tools.config
 import msgspec
 
 from gridfold.arch.generated import Generated
 from gridfold.tb import recording
 from gridfold.tb.cache import cached
+from gridfold.tb.launch import cocotb_executable
 from gridfold.tb.messages import MOST_MESSAGES
-from gridfold.tb.protocol import PERIOD_NS
-from gridfold.tb.verilate import executable
 
 log = logging.getLogger(__name__)
 
@@ -73,13 +71,7 @@ def bench_executable(
         files |= _bench_files("signal_taps.sv", "recorder.cpp")
         flags += [f"-D{name}={value}" for name, value in recording.defines(hw).items()]
     files |= _bench_files("bench.sv", "bench_dpi.cpp")
-    files["cocotb_main.cpp"] = (cocotb_tools.config.share_dir / "lib/verilator/verilator.cpp").read_text()
-    flags += ["--vpi", f"-DBUS_BITS={hw.bus_bits}", f"-DPERIOD_NS={PERIOD_NS}"]
-    libraries = [
-        cocotb_tools.config.lib_name_path("vpi", "verilator"),
-        cocotb_tools.config.libs_dir / "libgpi.so",
-    ]
-    return executable(files, "bench", flags=flags, libraries=libraries, waves=waves)
+    return cocotb_executable(hw, files, flags, waves=waves)
 
 
 def _bench_files(*names: str) -> dict[str, str]:

@@ -5,7 +5,6 @@ import logging
 import mmap
 import os
 import subprocess
-import sys
 import tempfile
 import time
 import weakref
@@ -14,14 +13,13 @@ from multiprocessing.connection import Pipe
 from pathlib import Path
 from typing import Any, Self
 
-import cocotb_tools.config
 import numpy as np
-from find_libpython import find_libpython
 from numpy.typing import NDArray
 
 from gridfold.arch.generated import Generated
 from gridfold.runtime.device import MAX_MEMORY_BYTES
 from gridfold.tb.build import bench_executable, verilog
+from gridfold.tb.launch import cocotb_environment
 from gridfold.tb.messages import write_listing
 from gridfold.tb.protocol import CONNECTION_ARGUMENT, Command
 from gridfold.tb.recording import Recorder, Recording
@@ -85,7 +83,7 @@ class Simulator:
                 arguments.append(f"+recording_fd={inherited[-1]}")
             process = subprocess.Popen(
                 [program, *arguments],
-                env=_cocotb_environment(),
+                env=cocotb_environment("gridfold.tb.server"),
                 stdin=subprocess.PIPE,
                 stdout=self._output,
                 stderr=subprocess.STDOUT,
@@ -176,29 +174,3 @@ class Simulator:
         output = self._output.read().decode(errors="replace").strip()
         self._release()
         return CheckError(f"the simulation ended early, with status {self._process.returncode}:\n{output}")
-
-
-def libpython() -> str:
-    """The shared library through which cocotb embeds this Python."""
-    if path := os.environ.get("LIBPYTHON_LOC") or find_libpython():
-        return path
-    raise GridfoldError("cocotb needs Python's shared library (libpython), which this Python lacks")
-
-
-def _cocotb_environment() -> dict[str, str]:
-    # The user's settings for their own benches must not select or configure this one's test.
-    inherited = {name: value for name, value in os.environ.items() if not name.startswith("COCOTB_")}
-    libraries = [str(cocotb_tools.config.libs_dir), *filter(None, [os.environ.get("LD_LIBRARY_PATH")])]
-    return inherited | {
-        "LD_LIBRARY_PATH": os.pathsep.join(libraries),
-        "PYTHONPATH": os.pathsep.join(sys.path),
-        "PYGPI_PYTHON_BIN": sys.executable,
-        "GPI_USERS": f"{libpython()};{cocotb_tools.config.pygpi_entry_point()}",
-        "GPI_LOG_LEVEL": "ERROR",
-        "COCOTB_LOG_LEVEL": "ERROR",
-        "COCOTB_TOPLEVEL": "bench",
-        "COCOTB_TEST_MODULES": "gridfold.tb.server",
-        "COCOTB_TRUST_INERTIAL_WRITES": "1",
-        "COCOTB_REWRITE_ASSERTION_FILES": "",
-        "COCOTB_RESULTS_FILE": os.devnull,
-    }
