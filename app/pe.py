@@ -89,7 +89,9 @@ def load(spec: str | None) -> Pe | None:
         limit = 2 ** (2 * INTEGER_BITS - 1)
         if products.dtype.kind not in "iu" or not ((-limit <= products) & (products < limit)).all():
             raise ValueError(f"its model must give integers that fit {2 * INTEGER_BITS} bits, signed")
-    return Pe(spec, component, figures.latency, figures.energy_pj, products.astype(np.int32))
+    return Pe(
+        f"{path.absolute()}:{name}", component, figures.latency, figures.energy_pj, products.astype(np.int32)
+    )
 
 
 @contextmanager

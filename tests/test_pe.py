@@ -81,6 +81,16 @@ def test_a_bad_file_is_refused_with_its_cause(cli, example, tmp_path, old, new, 
     assert cause in run.err
 
 
+def test_a_sweep_prices_it_and_confirms_with_it(example):
+    keys = {"vary": {"dram_pj": [100]}, "overrides": SMALL, "jobs": 1}
+    (exact,) = gridfold.sweep("gemm:9x9x9", "systolic-2x2", **keys).points
+    (own,) = gridfold.sweep("gemm:9x9x9", "systolic-2x2", **keys, confirm=1, pe=f"{example}:Truncated").points
+    assert own.cycles == own.measured.cycles == exact.cycles + 1
+    assert own.energy_pj == pytest.approx(exact.energy_pj - 9**3 * 0.025)
+    assert not own.measured.faults
+    assert 0 < own.measured.arithmetic_error < 0.01
+
+
 def test_neither_a_description_nor_a_float_build_takes_it(cli, example):
     assert cli("map", "gemm:4x4x4", "--set", f"pe={example}:Truncated").status == 2
     assert "has floats" in cli("run", "gemm:4x4x4", "--hw", "mavec-4x4", "--pe", f"{example}:Truncated").err

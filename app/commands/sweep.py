@@ -7,7 +7,7 @@ from itertools import chain
 from pathlib import Path
 from typing import Any
 
-from gridfold import options, output
+from gridfold import options, output, pe
 from gridfold.mapping.cost import DEFAULT_TIME_LIMIT
 from gridfold.paths import require_writable
 from gridfold.progress import progress_bar
@@ -18,7 +18,7 @@ PLOT_SUFFIXES = (".svg", ".pdf", ".png")
 # Options that `sweep` takes under the same name.
 KEYWORDS = (
     *("max_pes", "max_area", "confirm", "output", "jobs", "scheduler", "layers", "batch", "seq", "phase"),
-    *("objective", "dataflow", "layout", "dtype", "overlap", "time_limit"),
+    *("objective", "dataflow", "layout", "dtype", "overlap", "time_limit", "pe"),
 )
 
 
@@ -37,6 +37,7 @@ def arguments(parser: ArgumentParser) -> None:
     add("--max-pes", type=int, metavar="N", help="leave out points with more PEs")
     add("--max-area", type=float, metavar="MM2", help="leave out points with a larger estimated area")
     add("--confirm", type=int, default=0, metavar="N", help="run the N best points in RTL")
+    pe.add_option(parser)
     options.add_goal(parser)
     add(
         "--time-limit",

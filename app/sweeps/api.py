@@ -16,6 +16,7 @@ from gridfold.arch.shell import Dataflow, Layout
 from gridfold.hardware import DEFAULT_HARDWARE, HardwareSource, Overrides
 from gridfold.mapping.cost import DEFAULT_TIME_LIMIT, Objective
 from gridfold.models import Source
+from gridfold.pe import load as load_pe
 from gridfold.progress import Progress, no_progress
 from gridfold.sweeps.grid import WHOLE, checked, grid
 from gridfold.sweeps.job import Job, digest, make_job
@@ -37,6 +38,7 @@ def sweep(
     *,
     vary: Mapping[str, Iterable[Any]],
     overrides: Overrides | None = None,
+    pe: str | None = None,
     max_pes: int | None = None,
     max_area: float | None = None,
     confirm: int = 0,
@@ -63,6 +65,8 @@ def sweep(
     """
     if confirm < 0:
         raise InputError(f"the number of points to confirm must not be negative; got {confirm}")
+    if own := load_pe(pe):
+        overrides = {**(overrides or {}), **own.overrides}
     axes = checked(vary, hw, overrides or {})
     goal = {
         "objective": objective,
@@ -75,6 +79,7 @@ def sweep(
     job = make_job(
         sources, layers=layers, batch=batch, seq=seq, phase=phase, dims=dims, time_limit=time_limit, **goal
     )
+    job = replace(job, pe=own and own.spec)
     everything, builds = grid(axes, hw, overrides or {})
     points = _within_caps(everything, max_pes, max_area)
     wanted = {point.number: builds[point.number] for point in points if not point.error}
@@ -86,6 +91,7 @@ def sweep(
         "the varied keys": list(axes.items()),
         "the hardware": digest(builds),
         **{f"the option {key}": value for key, value in (goal | {"time_limit": float(time_limit)}).items()},
+        "the multiplier": own and digest(own.products.tolist()),
         "the version of gridfold": job.code,
     }
     folder = None if output is None else Path(output)
@@ -107,6 +113,7 @@ def sweep(
             raise kind(f"no point could be solved; at {everything[number].label}: {failure.message}")
         result = _confirmed(result, result.ranked[:confirm], job, builds, runner)
         notes = [note for source in axes.get(WHOLE, [hw]) for note in hardware_notes(source)]
+        notes += _multiplier_notes(result) if own else []
         result = replace(result, notes=tuple(dict.fromkeys([*notes, *_notes(result, journal, wanted)])))
         if folder:
             from gridfold.sweeps.files import write_folder
@@ -187,6 +194,13 @@ def _base_name(axes: dict[str, list[Any]], hw: HardwareSource | None) -> str:
     if WHOLE in axes:
         return ", ".join(map(str, axes[WHOLE]))
     return hw.name if isinstance(hw, msgspec.Struct) else Path(hw or DEFAULT_HARDWARE).name
+
+
+def _multiplier_notes(result: Sweep) -> Iterator[str]:
+    yield "Areas are those with the exact multiplier."
+    for point in result.points:
+        if point.measured and isinstance(error := point.measured.arithmetic_error, float):
+            yield f"At {point.label}, the worst layer is off exact arithmetic by {error:.2%} of its RMS."
 
 
 def _notes(result: Sweep, journal: Journal, builds: dict[int, Hardware]) -> Iterator[str]:

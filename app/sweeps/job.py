@@ -46,6 +46,7 @@ class Job:
     works: tuple[Work, ...]
     keywords: dict[str, Any]
     code: str
+    pe: str | None = None
 
     def solve(self, hw: Hardware) -> Solved:
         from gridfold.planning import solve
@@ -62,10 +63,13 @@ class Job:
         from gridfold.accelerator import Accelerator
 
         self._require_same_code()
-        with Accelerator(hw) as accelerator:
+        with Accelerator(hw, pe=self.pe) as accelerator:
             results = [accelerator.run(work.workload, **self.keywords) for work in self.works]
         costs = [result.measured for result in results if result.measured]
+        runs = [row.measurement for result in results for row in result.layers]
+        errors = [run.deviation.rms / (run.deviation.exact_rms or 1) for run in runs if run and run.deviation]
         return Confirmation(
+            arithmetic_error=max(errors, default=msgspec.UNSET),
             cycles=sum(cost.cycles for cost in costs),
             energy_pj=sum(cost.energy_pj for cost in costs),
             faults=tuple(fault for result in results for fault in result.faults),

@@ -5,7 +5,7 @@ from functools import cached_property
 from typing import Any, NamedTuple
 
 import msgspec
-from msgspec import Struct
+from msgspec import UNSET, Struct, UnsetType
 from msgspec.structs import asdict
 
 from gridfold.mapping.cost import Objective, score
@@ -36,11 +36,15 @@ class Totals(Struct, frozen=True, kw_only=True):
 
 
 class Confirmation(Struct, frozen=True, kw_only=True):
-    """A point's run on the Verilog. A run that did not end has faults and no figures."""
+    """A point's run on the Verilog. A run that did not end has faults and no figures.
+
+    With the user's own multiplier, `arithmetic_error` is the worst layer's, as a share of its results' RMS.
+    """
 
     cycles: int | None = None
     energy_pj: float | None = None
     faults: tuple[str, ...] = ()
+    arithmetic_error: float | UnsetType = UNSET
 
 
 class Point(Struct, frozen=True, kw_only=True):
