@@ -1,10 +1,12 @@
 # Needs only Python 3.11 or later. The first target to run makes .venv.
 PYTHON ?= python3
+HW ?= ulx3s
+BOARD ?= ulx3s-85f
 BIN := .venv/bin
 PACKAGES := workload arch mapping rtl gen runtime golden tb synth app
 FILES := $(sort $(shell find $(PACKAGES) -type f -not -path '*/__pycache__/*' -not -name '.*'))
 
-.PHONY: demo test test-slow lint bench install clean FORCE
+.PHONY: demo test test-slow lint bench synth install clean FORCE
 
 demo: install
 	$(BIN)/gridfold run gemm:197x768x768 --hw systolic-16x16
@@ -30,6 +32,9 @@ bench: install
 	$(BIN)/python bench/sweep.py
 	$(BIN)/python bench/regression.py
 	$(BIN)/python bench/mutants.py
+
+synth: install
+	$(BIN)/gridfold synth --hw $(HW) --board $(BOARD)
 
 # A strict editable install is a tree of links in build/, one for each file, which lets type checkers
 # resolve `gridfold.*`. So it is redone when the list of files changes, or when that tree is gone.
