@@ -2,7 +2,7 @@
 
 import logging
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self, Unpack
@@ -13,8 +13,8 @@ from numpy.typing import ArrayLike, NDArray
 from gridfold.arch.generated import Generated
 from gridfold.arch.hardware import generated, hardware_notes
 from gridfold.arch.mavec import Mavec
-from gridfold.hardware import HardwareSource, Overrides, resolve_folder, resolve_hardware
-from gridfold.layer_runs import Bench, output_name, require_runnable, run_layers
+from gridfold.hardware import BOARD_HARDWARE, HardwareSource, Overrides, resolve_folder, resolve_hardware
+from gridfold.layer_runs import Bench, most_memory, output_name, require_inputs_fit, run_layers
 from gridfold.models import Model, Source, select
 from gridfold.paths import require_writable
 from gridfold.pe import load as load_pe
@@ -23,6 +23,7 @@ from gridfold.progress import Progress, no_progress
 from gridfold.result import Result
 from gridfold.runtime.device import MAX_MEMORY_BYTES, Device
 from gridfold.runtime.driver import Driver
+from gridfold.staged_runs import StagedRun
 from gridfold.tb.build import verilog
 from gridfold.tb.simulator import Simulator
 from gridfold.tensors import as_array, own_format, require_room, save_tensors
@@ -50,7 +51,8 @@ class Accelerator:
     `rtl` is a folder that `gridfold gen` wrote, perhaps edited since. `waves` is an FST file to record, and
     `trace_messages` a text file for MAVeC's messages. Both are complete after `close`.
     `record` keeps signals for a report page. `pe` is the user's own multiplier, as `FILE.py:Class`.
-    With a `device`, such as a board that holds `hw` and has `memory_bytes`, there is no simulator.
+    With a `device` there is no simulator. It is a board, as "serial:PORT", or any `Device` that holds `hw`
+    and has `memory_bytes`. What exceeds its memory runs in parts.
     """
 
     def __init__(
@@ -63,9 +65,12 @@ class Accelerator:
         trace_messages: str | Path | None = None,
         record: bool = False,
         pe: str | None = None,
-        device: Device | None = None,
+        device: Device | str | None = None,
         memory_bytes: int = MAX_MEMORY_BYTES,
     ) -> None:
+        if device is not None and (rtl or waves or trace_messages):
+            raise InputError("edited Verilog, waves and messages need the simulator, and not a device")
+        hw = BOARD_HARDWARE if hw is None and isinstance(device, str) else hw
         self._pe = own = load_pe(pe)
         if rtl is None:
             self.hw, self._verilog = generated(resolve_hardware(hw, overrides)), None
@@ -86,7 +91,9 @@ class Accelerator:
             if not isinstance(self.hw, Mavec):
                 raise InputError(f"only MAVeC has messages to trace; the hardware is {self.hw.name}")
             require_writable(self._messages)
-        self._notes, self._device, self._memory_bytes = hardware_notes(hw), device, memory_bytes
+        self._notes, self._memory_bytes = hardware_notes(hw), memory_bytes
+        self._board, self._device = (device, None) if isinstance(device, str) else (None, device)
+        self._connection = ExitStack()
         # If the user has named no hardware, each model gets the default in its own format.
         self._for_models = (
             (None, overrides) if hw is None and rtl is None and not (device or own) else (self.hw, None)
@@ -97,6 +104,7 @@ class Accelerator:
         # The last model, and what was asked for when it was compiled.
         self._model: ModelRun | None = None
         self._request: object = None
+        self._staged: StagedRun | None = None
 
     def __enter__(self) -> Self:
         return self
@@ -106,6 +114,9 @@ class Accelerator:
 
     def close(self) -> None:
         self._unload()
+        if self._board is not None:
+            self._device = None
+            self._connection.close()
         if self._live:
             simulator, self._live = self._live, None
             simulator.close()
@@ -161,6 +172,7 @@ class Accelerator:
             raise InputError(f"the seed must not be negative; got {seed}")
         chosen = select(workload, layers=layers, batch=batch, seq=seq, phase=phase, dims=dims)
         given, file = inputs or {}, None if output is None else Path(output)
+        self._connect()
         bench = Bench(
             self._driver,
             lambda: self._live and self._live.recording(),
@@ -171,18 +183,31 @@ class Accelerator:
             require_room(file, 1 if isinstance(chosen, Model) else len(chosen.layers))
         if isinstance(chosen, Model):
             model = self._prepared(chosen, given, seed, progress, options)
-            bench.require_memory(model.image.size)
+            if model.image.size > MAX_MEMORY_BYTES:
+                raise InputError(
+                    f"the tensors take {model.image.size:,} bytes, and a run's limit is "
+                    f"{MAX_MEMORY_BYTES:,}; `gridfold map` takes more"
+                )
             if file:
                 require_room(file, model.tensor_outputs())
             _warn_if_long(model.plan)
-            result = model.run(model.compiled.input_values(given, seed), bench, progress)
+            values = model.compiled.input_values(given, seed)
+            if model.image.size <= bench.memory_bytes:
+                result = model.run(values, bench, progress)
+            else:
+                self._staged = self._staged or StagedRun(model.plan, bench, options, model.image)
+                result = self._staged.run_model(values, progress)
         else:
             options["dtype"] = options.get("dtype") or own_format(self.hw, given)
             plan = solve(chosen, self.hw, progress=progress, **options)
-            require_runnable(plan, given, bench)
+            is_whole = most_memory(plan) <= bench.memory_bytes
+            require_inputs_fit(plan, given)
             _warn_if_long(plan)
             self._unload()
-            result = run_layers(plan, given, seed, bench, progress)
+            if is_whole:
+                result = run_layers(plan, given, seed, bench, progress)
+            else:
+                result = StagedRun(plan, bench, options).run_layers(given, seed, progress)
         if file:
             save_tensors(file, result.outputs)
         return replace(result, seed=seed, notes=(*self._notes, *result.notes))
@@ -204,7 +229,7 @@ class Accelerator:
         request = (model.identity(seed), sorted(given), options) if is_repeatable else object()
         if self._model and self._request == request and self._model.serves(given, seed):
             return self._model
-        self._model = None
+        self._model = self._staged = None
         compiled = compile_model(model, *self._for_models, dtype=options.get("dtype"), given=given, seed=seed)
         compiled.input_values(given, seed)  # A bad one is refused before the search.
         self._model, self._request = (
@@ -213,7 +238,15 @@ class Accelerator:
         )
         return self._model
 
+    def _connect(self) -> None:
+        if self._board is not None and not self._device:
+            from gridfold.boards import open_board
+
+            board = self._connection.enter_context(open_board(self._board, self.hw))
+            self._device, self._memory_bytes = board, board.memory_bytes
+
     def _unload(self) -> None:
+        self._staged = None
         if self._model:
             self._model.unload()
 

@@ -8,16 +8,30 @@ from numpy.typing import NDArray
 
 from gridfold.golden.inexact import table_sums
 from gridfold.golden.ordered import float64_misses, ordered_sums
+from gridfold.golden.post import decoded, float_post, integer_post
 from gridfold.golden.reference import reference
 from gridfold.mapping.cost import Counts
 from gridfold.mapping.generated.order import summation_order
 from gridfold.mapping.generated.plan import Plan
 from gridfold.result import Deviation
+from gridfold.runtime.staging import Operands
 from gridfold.tensors import first_index
 from gridfold.workload.errors import InputError
 from gridfold.workload.shapes import Shape
 
 INT32 = np.iinfo(np.int32)
+
+
+def golden_output(
+    name: str, shape: Shape, plan: Plan, given: Operands, products: NDArray[Any] | None = None
+) -> NDArray[Any]:
+    """What a layer must give for its operands. `name` is the result's, for a sum that overflows."""
+    a, b, post = given.numerics
+    sums = golden_sums(shape, plan, decoded(given.a, a), decoded(given.b, b), products)
+    if plan.hw.format.is_float:
+        return float_post(shape, sums, post, given.residual, given.a.dtype) if post else sums
+    require_int32(name, sums + post.bias.reshape(-1, *[1] * (sums.ndim - 2)) if post else sums)
+    return integer_post(shape, sums, post, given.residual) if post else sums
 
 
 def require_int32(name: str, expected: NDArray[np.int64]) -> None:

@@ -11,6 +11,8 @@ from gridfold.arch.hardware import Hardware, generated, load_hardware
 from gridfold.workload.errors import InputError
 
 DEFAULT_HARDWARE = "systolic-16x16"
+# For a board, which the usual default does not fit.
+BOARD_HARDWARE = "ulx3s"
 
 HardwareSource = str | Path | Hardware
 Overrides = Mapping[str, Any]

@@ -18,6 +18,7 @@ from gridfold.progress import Progress
 from gridfold.result import LayerResult, Measurement, Result
 from gridfold.runtime.driver import Driver
 from gridfold.runtime.lowering import memory_bytes
+from gridfold.runtime.staging import Operands
 from gridfold.tb.recording import Recording
 from gridfold.tensors import operands
 from gridfold.workload.errors import InputError
@@ -33,18 +34,17 @@ class Bench(NamedTuple):
     # The table of the user's own multiplier, if that is in the PEs.
     products: NDArray[Any] | None = None
 
-    def require_memory(self, size: int) -> None:
-        if size > self.memory_bytes:
-            raise InputError(
-                f"the tensors take {size:,} bytes, and a run's limit is {self.memory_bytes:,}; "
-                "`gridfold map` takes more"
-            )
 
-
-def require_runnable(plan: Result, inputs: Mapping[str, ArrayLike], bench: Bench) -> None:
+def most_memory(plan: Result) -> int:
+    """What the largest layer takes. Raises InputError if one is too large for any run."""
+    sizes = []
     for row in plan.layers:
         with naming(row.layer):
-            bench.require_memory(memory_bytes(row.layer.shape, generated(plan.hw), row.solution.mapping))
+            sizes.append(memory_bytes(row.layer.shape, generated(plan.hw), row.solution.mapping))
+    return max(sizes)
+
+
+def require_inputs_fit(plan: Result, inputs: Mapping[str, ArrayLike]) -> None:
     if inputs and len(plan.layers) > 1:
         raise InputError(f"inputs are for one layer, but {len(plan.layers)} are selected")
 
@@ -63,7 +63,7 @@ def run_layers(
         with naming(row.layer):
             output, measurement = _run_layer(generated(plan.hw), row, inputs, seed, bench, report)
         rows.append(replace(row, measurement=measurement))
-        outputs[_output_key(row.layer, len(plan.layers) > 1, outputs)] = output
+        outputs[output_key(row.layer, len(plan.layers) > 1, outputs)] = output
         cycles_done += row.cycles
     return replace(plan, layers=tuple(rows), outputs=outputs)
 
@@ -83,9 +83,7 @@ def _run_layer(
     shape, predicted = row.layer.shape, row.solution.cost
     name, (a, b) = output_name(shape), operands(row.layer, inputs, seed, hw.format)
     plan = to_plan(shape, hw, row.solution.mapping)
-    expected = checks.golden_sums(shape, plan, a, b, bench.products)
-    if not hw.format.is_float:
-        checks.require_int32(name, expected)
+    expected = checks.golden_output(name, shape, plan, Operands(a, b), bench.products)
     with bench.driver(hw) as driver:
         report(0)
         start = time.perf_counter()
@@ -105,7 +103,7 @@ def _run_layer(
     )
 
 
-def _output_key(layer: Layer, is_network: bool, taken: Mapping[str, object]) -> str:
+def output_key(layer: Layer, is_network: bool, taken: Mapping[str, object]) -> str:
     """The tensor's name. In a network the layer's name comes first, numbered if it repeats."""
     tensor = output_name(layer.shape)
     key, repeat = f"{layer.name}.{tensor}" if is_network else tensor, 1

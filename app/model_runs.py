@@ -10,16 +10,15 @@ from numpy.typing import ArrayLike, NDArray
 
 from gridfold import checks
 from gridfold.arch.hardware import generated
-from gridfold.golden.post import decoded, float_post, integer_post
 from gridfold.layer_runs import Bench, output_name
 from gridfold.mapping.generated.notation import to_plan
-from gridfold.mapping.generated.plan import Plan
 from gridfold.models import Compiled
 from gridfold.planning import naming
 from gridfold.progress import Progress
 from gridfold.result import LayerResult, Measurement, Result
 from gridfold.runtime.graph.memory import Image
 from gridfold.runtime.graph.runner import Finished, Runner
+from gridfold.runtime.staging import Operands
 from gridfold.workload.errors import InputError
 
 
@@ -86,9 +85,10 @@ class ModelRun:
         self, row: LayerResult, finished: Finished, sim_s: float, products: NDArray[Any] | None
     ) -> Measurement:
         name, plan = output_name(row.layer.shape), self.image.plans[finished.job]
+        given = Operands(finished.a, finished.b, finished.residual, finished.numerics)
         with naming(row.layer):
-            expected = golden_output(name, finished, plan, products)
-            exact = None if products is None else golden_output(name, finished, plan)
+            expected = checks.golden_output(name, finished.job.shape, plan, given, products)
+            exact = None if products is None else checks.golden_output(name, finished.job.shape, plan, given)
         return Measurement(
             finished.cost,
             sim_s=sim_s,
@@ -96,15 +96,3 @@ class ModelRun:
             counter_fault=checks.counter_fault(finished.cost.counts, row.solution.cost.counts),
             deviation=None if exact is None else checks.deviation(finished.c, exact),
         )
-
-
-def golden_output(
-    name: str, given: Finished, plan: Plan, products: NDArray[Any] | None = None
-) -> NDArray[Any]:
-    """What a job must give for its operands. `name` is the result's, for a sum that overflows."""
-    shape, (a, b, post) = given.job.shape, given.numerics
-    sums = checks.golden_sums(shape, plan, decoded(given.a, a), decoded(given.b, b), products)
-    if plan.hw.format.is_float:
-        return float_post(shape, sums, post, given.residual, given.a.dtype) if post else sums
-    checks.require_int32(name, sums + post.bias.reshape(-1, *[1] * (sums.ndim - 2)) if post else sums)
-    return integer_post(shape, sums, post, given.residual) if post else sums

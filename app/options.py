@@ -11,6 +11,7 @@ from gridfold.arch.shell import DATAFLOWS, LAYOUTS
 from gridfold.hardware import DEFAULT_HARDWARE
 from gridfold.mapping.cost import DEFAULT_TIME_LIMIT, OBJECTIVES
 from gridfold.models import Model, select
+from gridfold.workload.errors import InputError
 from gridfold.workload.llm import DECODERS, DEFAULT_SEQ, PHASES
 from gridfold.workload.models.load import BUILT_IN, SUFFIXES
 from gridfold.workload.shapes import Workload
@@ -19,10 +20,10 @@ if TYPE_CHECKING:
     from gridfold.planning import MappingOptions
 
 
-def add_workload(parser: argparse.ArgumentParser, nargs: Any = None) -> None:
+def add_workload(parser: argparse.ArgumentParser, nargs: Any = None, name: str = "workload") -> None:
     add = parser.add_argument
     add(
-        "workload",
+        name,
         nargs=nargs,
         help=f"gemm:MxNxK, conv:c=64,h=56,w=56,k=64,r=3,s=3,pad=1, a model ({', '.join(SUFFIXES)}), "
         "a SCALE-Sim topology (.csv), a Timeloop problem (.yaml), a Hugging Face config.json or its folder, "
@@ -54,11 +55,33 @@ def workload(args: argparse.Namespace) -> Model | Workload:
     return select(args.workload, layers=args.layers, phase=args.phase, **sizes)
 
 
+def add_inputs(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add(
+        "--input",
+        type=_named_file,
+        action="append",
+        default=[],
+        metavar="[NAME=]FILE.npy",
+        help="a model's input, a or b of a GEMM, x (NCHW) or w (OIHW) of a convolution (default: random)",
+    )
+    add("--seed", type=int, default=0, help="of the random operands (default: 0)")
+
+
+def inputs(args: argparse.Namespace) -> dict[str, Any]:
+    from gridfold.tensors import load_tensor
+
+    tensors = {name: load_tensor(path) for name, path in args.input}
+    if len(tensors) < len(args.input):
+        raise InputError("--input gives the same name twice")
+    return tensors
+
+
 def add_hardware(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--hw",
-        help=f"systolic-RxC (default: {DEFAULT_HARDWARE}, in a model's format), mavec-RxC, a TOML file, "
-        f"a SCALE-Sim .cfg, or model-only: {', '.join(PRESETS)}",
+        help=f"systolic-RxC (default: {DEFAULT_HARDWARE}, in a model's format), mavec-RxC, ulx3s, "
+        f"a TOML file, a SCALE-Sim .cfg, or model-only: {', '.join(PRESETS)}",
     )
     parser.add_argument(
         "--set",
@@ -115,6 +138,13 @@ def pair(text: str, form: str) -> tuple[str, str]:
     if not key or not value:
         raise argparse.ArgumentTypeError(f"expected {form}; got {text!r}")
     return key.strip(), value
+
+
+def _named_file(text: str) -> tuple[str, Path]:
+    """A file's own name may hold an equals sign."""
+    is_bare = "=" not in text or Path(text).is_file()
+    name, file = ("", text) if is_bare else pair(text, "NAME=FILE")
+    return name, Path(file).expanduser()
 
 
 def _dimension(text: str) -> tuple[str, int]:

@@ -136,13 +136,13 @@ class Result:
 
     @property
     def predicted(self) -> Cost:
-        return _total([(row.layer.count, row.solution.cost) for row in self.layers])
+        return total_cost([(row.layer.count, row.solution.cost) for row in self.layers])
 
     @property
     def measured(self) -> Cost | None:
         """None unless this is a run's result."""
         costs = [(row.layer.count, row.measurement.cost) for row in self.layers if row.measurement]
-        return _total(costs) if costs or self.seed is not None else None
+        return total_cost(costs) if costs or self.seed is not None else None
 
     @property
     def faults(self) -> list[str]:
@@ -228,7 +228,7 @@ def _run_json(cost: Cost, runs: list[Measurement]) -> dict[str, Any]:
     } | ({"arithmetic_error": runs[0].deviation._asdict()} if len(runs) == 1 and runs[0].deviation else {})
 
 
-def _total(costs: list[tuple[int, Cost]]) -> Cost:
+def total_cost(costs: list[tuple[int, Cost]]) -> Cost:
     if not costs:
         return Cost(0, 0, 0.0, {}, {})
     return Cost(**_weighted_sum([(count, cost.to_json()) for count, cost in costs]))

@@ -23,11 +23,15 @@ def with_ecp5_primitives(hw: Generated, verilog: Mapping[str, str]) -> dict[str,
 
 def _ecp5_multiplier(module: str, bits: int, stages: int) -> str:
     """`valid` zeroes an operand rather than driving an enable, of which neighbouring blocks share too few."""
-    pins = [
-        " ".join(f".{pin}{index}({source.format(min(index, bits - 1))})," for index in range(_DSP_BITS))
-        for pin, source in (("A", "a_valid[{}]"), ("B", "b[{}]"), ("C", "1'b0"))
-    ]
-    pins.append(" ".join(f".P{index}(product0[{index}])," for index in range(2 * bits)))
+    # Operands lie in the block's top bits, since zeros below them need no wires and a sign above would.
+    spare = _DSP_BITS - bits
+    zero = "1'b0"
+    inputs = {
+        pin: [zero] * spare + [f"{source}[{n}]" for n in range(bits)]
+        for pin, source in (("A", "a_valid"), ("B", "b"))
+    } | {"C": [zero] * _DSP_BITS}
+    pins = [" ".join(f".{pin}{n}({net})," for n, net in enumerate(nets)) for pin, nets in inputs.items()]
+    pins.append(" ".join(f".P{2 * spare + n}(product0[{n}])," for n in range(2 * bits)))
     connections = "\n    ".join(pins)
     staged = "".join(
         f"  reg [{2 * bits - 1}:0] product{stage + 1} = 0;\n"

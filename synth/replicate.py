@@ -24,7 +24,7 @@ class _Load(NamedTuple):
     register: str
     cell: str
     port: str
-    index: int
+    bit: int
 
 
 def replicate_registers(module: dict[str, Any]) -> int:
@@ -73,7 +73,7 @@ def replicate_registers(module: dict[str, Any]) -> int:
         for number, group in enumerate(others, 1):
             copies[f"{name}_copy{number}"] = (name, bit := next(fresh))
             for load in group:
-                cells[load.cell]["connections"][load.port][load.index] = bit
+                cells[load.cell]["connections"][load.port][load.bit] = bit
     for copy, (name, bit) in copies.items():
         cells[copy] = cells[name] | {"connections": cells[name]["connections"] | {"Q": [bit]}}
     return len(copies)

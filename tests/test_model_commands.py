@@ -173,7 +173,7 @@ def test_a_second_run_reuses_the_weights_until_something_changes():
         assert loads(nets[0], images[1:])
         onnx.save(nets[1].model(), "net.onnx")
         assert loads(nets[1], images[1:])
-        with pytest.raises(gridfold.InputError, match="limit is 1,000"):
+        with pytest.raises(gridfold.InputError, match="smallest part"):
             gridfold.Accelerator(hw, device=board, memory_bytes=1000).run("net.onnx", {"x0": images})
 
 

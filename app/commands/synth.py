@@ -4,9 +4,9 @@ from argparse import ArgumentParser, Namespace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from gridfold import options
+from gridfold import options, pe
 from gridfold.arch.hardware import generated
-from gridfold.hardware import resolve_hardware
+from gridfold.hardware import BOARD_HARDWARE, resolve_hardware
 from gridfold.output import print_json
 from gridfold.synth.boards import BOARDS, DEFAULT_BOARD, FAST_MHZ, RESOURCE_NAMES, SLOW_MHZ, TARGETS, Board
 from gridfold.text import printable
@@ -15,12 +15,10 @@ from gridfold.workload.errors import InputError
 if TYPE_CHECKING:
     from gridfold.synth.flow import Report
 
-# The accelerator that `synth` builds unless told otherwise. The usual default fits no board.
-BOARD_HARDWARE = "ulx3s"
-
 
 def arguments(parser: ArgumentParser) -> None:
     options.add_hardware(parser)
+    pe.add_option(parser)
     goal = parser.add_mutually_exclusive_group()
     goal.add_argument("--board", choices=BOARDS, help=f"build its bitstream (default: {DEFAULT_BOARD})")
     goal.add_argument(
@@ -41,10 +39,14 @@ def execute(args: Namespace) -> list[str]:
     from gridfold.synth import flow
 
     hw = generated(resolve_hardware(args.hw or BOARD_HARDWARE, dict(args.set)))
+    own = pe.load(args.pe)
+    hw = own.fitted(hw) if own else hw
     board = None if args.target else BOARDS[args.board or DEFAULT_BOARD]
     name = board.name if board else args.target
     folder = args.output or Path("build", "synth", name)
-    settings = flow.Settings(folder, args.mhz, args.memory_kib, args.seed, args.force)
+    settings = flow.Settings(
+        folder, args.mhz, args.memory_kib, args.seed, args.force, own.verilog if own else {}
+    )
     if args.program:
         if not board:
             raise InputError("--program needs a --board, since --target makes no bitstream")
