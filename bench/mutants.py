@@ -12,6 +12,7 @@ from pathlib import Path
 from random import Random
 from typing import NamedTuple
 
+from mutants_cone import live_lines
 from regression import CONFIGURATIONS
 
 from gridfold.arch.hardware import generated, load_hardware
@@ -31,7 +32,7 @@ endpackage
 SWAPS = {"&": "|", "|": "&", "^": "|", "+": "-", "-": "+", "*": "+", "==": "!=", "!=": "=="}
 SWAPS |= {"<": "<=", "<=": "<", ">": ">=", ">=": ">", "<<": ">>", ">>": "<<", ">>>": ">>"}
 _ASSIGN = re.compile(r"( *assign [^=]+= )(.*)(;.*)")
-_SETS_CONSTANT = re.compile(r"( +[^=(]+ = )(\d+'[hd][0-9a-f]+)(;)")
+_SETS_CONSTANT = re.compile(r"( {4,}(?!reg )[^=(]+ = )(\d+'[hd][0-9a-f]+)(;)")
 # Yosys' `if (...) begin end` only makes simulators run a block at time zero.
 _CONDITION = re.compile(r"( *(?:end else )?if \()(.*)(\)(?: begin)?)")
 
@@ -57,9 +58,12 @@ def changed_expression(text: str) -> str | None:
 
 
 def mutants(sources: dict[str, str]) -> Iterator[Mutant]:
-    """One for each line with an operator, a condition or a constant."""
+    """One for each line with an operator, a condition or a constant, unless it cannot reach an output."""
+    live = live_lines(sources)
     for file, text in sources.items():
         for number, line in enumerate(text.split("\n")):
+            if (file, number) not in live:
+                continue
             if found := _ASSIGN.fullmatch(line):
                 changed = changed_expression(found[2])
             elif found := _CONDITION.fullmatch(line):
