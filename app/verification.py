@@ -25,7 +25,7 @@ from gridfold.tb.verify.cases import decode, encode
 from gridfold.workload.errors import GridfoldError, InputError
 
 DEFAULT_CASES = 200
-MOST_CASES = 1_000_000
+MOST_CASES = 100_000
 # A batch runs on one simulator, whatever the number of jobs, so that results do not depend on that.
 BATCH = 120
 
