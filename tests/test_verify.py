@@ -8,7 +8,8 @@ import pytest
 from test_hardware import SMALL
 
 from gridfold.arch.hardware import load_hardware
-from gridfold.gen.folder import read_folder, write_folder
+from gridfold.cli import main
+from gridfold.gen.folder import read_folder
 from gridfold.tb.verify.bench import Bench, Design
 from gridfold.tb.verify.cases import Case, Layer, Noise, decode, draw_case, encode
 from gridfold.tb.verify.job import layer_shape
@@ -37,13 +38,19 @@ endmodule
 @pytest.fixture(scope="module")
 def edited(tmp_path_factory):
     folder = tmp_path_factory.mktemp("my rtl")
-    write_folder(load_hardware("systolic-2x2", SMALL), folder)
+    assert main(["gen", "--hw=systolic-2x2", *SETTINGS, "-o", str(folder)]) == 0
     top = folder / "gridfold.v"
     top.write_text(top.read_text().replace("endmodule\n", BUGS))
     return folder
 
 
-@pytest.mark.parametrize("hw", [["systolic-4x4"], ["mavec-4x4", "--set=dtype=int8", "--set=bus_bits=64"]])
+@pytest.mark.parametrize(
+    "hw",
+    [
+        ["systolic-4x4"],
+        pytest.param(["mavec-4x4", "--set=dtype=int8", "--set=bus_bits=64"], marks=pytest.mark.slow),
+    ],
+)
 def test_random_cases_and_every_fault_pass_and_hit_every_bin(cli, tmp_path, hw):
     run = cli(
         "verify", "--hw", *hw, *SETTINGS, "--cases=98", "--jobs=1", "--junit", tmp_path / "j.xml", "--json"
