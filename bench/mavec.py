@@ -14,10 +14,10 @@ LAYER = "conv:c=256,h=28,w=28,k=256,r=3,s=3,pad=1"
 PUBLISHED = {16: 78, 32: 412, 64: 1560}
 
 
-def run(job: tuple[str, str | None, int, Layout]) -> Result:
-    workload, layers, side, layout = job
+def run(job: tuple[str, int, Layout]) -> Result:
+    workload, side, layout = job
     with gridfold.Accelerator(f"mavec-{side}x{side}") as accelerator:
-        return accelerator.run(workload, layers=layers, layout=layout)
+        return accelerator.run(workload, layout=layout)
 
 
 def report(name: str, side: int, results: list[Result]) -> None:
@@ -38,19 +38,18 @@ def main() -> None:
     parser.add_argument("--jobs", type=int, default=os.cpu_count(), help="simulators at once")
     args, started = parser.parse_args(), time.perf_counter()
     if args.part == "layouts":
-        jobs = {
-            f"{side}×{side} {layout}": (LAYER, None, side, layout) for side in PUBLISHED for layout in LAYOUTS
-        }
+        jobs = {f"{side}×{side} {layout}": (LAYER, side, layout) for side in PUBLISHED for layout in LAYOUTS}
     else:
         # Longest first, so that the simulators finish together.
         rows = sorted(
             gridfold.solve("vgg16", "mavec-64x64", layers="conv*").layers, key=lambda row: -row.cycles
         )
-        jobs = {row.layer.name: ("vgg16", row.layer.name, 64, "packed") for row in rows}
+        # The bare convolutions, as published: no bias, ReLU or pool.
+        jobs = {row.layer.name: (str(row.layer.shape), 64, "packed") for row in rows}
     results = []
     with ThreadPoolExecutor(args.jobs) as pool:
         for (name, job), result in zip(jobs.items(), pool.map(run, jobs.values()), strict=True):
-            report(name, job[2], [result])
+            report(name, job[1], [result])
             results.append(result)
     if args.part == "vgg16":
         report("all 13 layers", 64, results)
