@@ -13,13 +13,15 @@ from gridfold.workload.errors import InputError
 LEAST_MEMORY_KIB, USUAL_MEMORY_KIB = 8, 128
 # Fuller than this, the router does not finish.
 USABLE_LOGIC = 0.92
-# How far the estimate of logic may be out, either way.
+# A build is refused without synthesis only if its estimate is this many times too large.
 DOUBT = 1.15
+# The room that a suggested build leaves beyond its estimate.
+_MARGIN = 1.05
 _BLOCK_SHAPES = ((16384, 1), (8192, 2), (4096, 4), (2048, 9), (1024, 18), (512, 36))
 # Yosys gives a block RAM the price of this many LUT RAMs of 16 by 4 bits.
 _LUT_RAMS_A_BLOCK = 32
 _MULTIPLIERS = {"pe": (1, 4), "post_lane": (6, 4)}
-# LUTs in Yosys' netlists of whole boards, for each of the terms in `_logic_terms`.
+# LUTs for each of `_logic_terms`: rough shares of Yosys' counts for two whole boards and the float units.
 _LUTS = {
     "shell": 15800,
     "word_bytes": 370,
@@ -74,7 +76,7 @@ def _logic_terms(hw: Generated) -> dict[str, int]:
 
 def _blocks(rows: int, bits: int) -> int:
     blocks = min(ceil(rows / deep) * ceil(bits / wide) for deep, wide in _BLOCK_SHAPES)
-    return blocks if ceil(rows / 16) * ceil(bits / 4) > _LUT_RAMS_A_BLOCK * blocks else 0
+    return blocks if ceil(rows / 16) * ceil(bits / 4) >= _LUT_RAMS_A_BLOCK * blocks else 0
 
 
 def memory_kib(hw: Generated, board: Board) -> int:
@@ -96,7 +98,7 @@ def check(hw: Generated, board: Board, memory: int, counted: Resources | None = 
     if not excess:
         return
     shortfall = max(counted.luts, counted.ffs) / guess.luts if counted else 1
-    usable = usable._replace(luts=int(usable.luts / max(DOUBT, shortfall * 1.05)))
+    usable = usable._replace(luts=int(usable.luts / (max(shortfall, 1) * _MARGIN)))
     needs = f"it needs {'' if counted else 'about '}{', '.join(excess)} usable"
     raise InputError(
         f"{hw.name} does not fit the {board.name}: {needs}. {_advice(hw, board, memory, usable)}"
@@ -121,7 +123,7 @@ def _advice(hw: Generated, board: Board, memory: int, usable: Resources) -> str:
         if not estimate(smaller, memory_kib(smaller, board)).excess(usable):
             best = rank, smaller, keys
     if not best:
-        return f"No {hw.fabric} array in these formats is sure to fit it"
+        return f"No {hw.fabric} array in these formats fits it"
     _, smaller, keys = best
     changed = {key: value for key, value in keys.items() if value != getattr(hw, key)}
     flags = (

@@ -35,7 +35,7 @@ _NEXTPNR_DEVICES = {
     "LFE5UM5G-85F": "--um5g-85k",
 }
 _NEXTPNR_CELLS = ("TRELLIS_COMB", "TRELLIS_FF", "MULT18X18D", "DP16KD")
-# The electrostatic placer gives a quarter less wire than the usual one. It packs too tightly for router1.
+# The electrostatic placer gives a quarter less wire than the usual one. router1 stalls on its placements.
 _NEXTPNR_EFFORT = ("--placer", "static", "--router", "router2")
 
 

@@ -11,7 +11,7 @@ import yaml
 from gridfold.arch.descriptor import FIELDS
 from gridfold.arch.registers import COUNTERS, Register, Status
 from gridfold.gen.folder import read_folder
-from gridfold.gen.verilog import emit
+from gridfold.tb.build import verilog
 from gridfold.tb.toolchain import toolchain
 
 TINY = (
@@ -33,7 +33,11 @@ def contents(folder):
 def test_a_description_always_gives_the_same_bytes(tmp_path):
     for seed in "12":
         command = [sys.executable, "-m", "gridfold", "gen", *TINY, "-o", tmp_path / seed]
-        subprocess.run(command, check=True, env=os.environ | {"PYTHONHASHSEED": seed})
+        subprocess.run(
+            command,
+            check=True,
+            env=os.environ | {"PYTHONHASHSEED": seed, "GRIDFOLD_CACHE": str(tmp_path / f"cache{seed}")},
+        )
     assert contents(tmp_path / "1") == contents(tmp_path / "2")
 
 
@@ -93,8 +97,8 @@ def test_two_builds_share_a_design_and_a_program(cli, tmp_path):
     subprocess.run(["cc", *strict, "main.c", *(f"{top}/{top}.c" for top in tops)], cwd=tmp_path, check=True)
 
     # Without its prefix the Verilog is the plain build's, so `run --rtl` takes it.
-    hw, verilog = read_folder(tmp_path / "left_gridfold")
-    assert verilog == emit(hw)
+    hw, sources = read_folder(tmp_path / "left_gridfold")
+    assert sources == verilog(hw)
 
 
 @pytest.mark.parametrize("prefix", ["", "9lives", "a b", "x;y", "../up", "é", "n" * 33])

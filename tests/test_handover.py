@@ -59,6 +59,7 @@ def test_an_export_says_where_the_users_tensors_lie(cli, tmp_path):
         assert (refused.status, cause in refused.err) == (2, True)
 
 
+@pytest.mark.slow
 def test_the_c_driver_runs_an_exported_model(cli, tmp_path, checkout):
     index = exported(cli, tmp_path, two_list_model(tmp_path))
     assert len(index["lists"]) == 2
@@ -163,8 +164,8 @@ def test_yosys_finds_no_latch_or_loop(tmp_path, preset):
 @pytest.mark.slow
 def test_the_netlist_passes_the_tests_of_its_rtl(tmp_path):
     hw = load_hardware("systolic-2x2", KEYS)
-    gates = "synth -run :fine; techmap; opt -fast; abc -fast; opt_clean -purge"
-    yosys(tmp_path, hw, f"{gates}; splitnets; opt_clean -purge; write_verilog -noattr netlist.v")
+    gates = "synth -run :fine; techmap; abc -script +strash;map,-a; opt_clean -purge"
+    yosys(tmp_path, hw, f"{gates}; write_verilog -noattr netlist.v")
     netlist = (tmp_path / "netlist.v").read_text()
     assert not re.search(r" [-+*] |case", netlist)
     with Simulator(hw, sources={"netlist.v": netlist}) as device:

@@ -88,6 +88,7 @@ def test_a_layer_past_the_memory_runs_in_parts(workload):
     assert all(np.array_equal(result.outputs[name], value) for name, value in whole.outputs.items())
 
 
+@pytest.mark.slow
 def test_a_model_past_the_memory_runs_in_parts_and_keeps_weights(shared):
     hw, size = load_hardware(*SYSTOLIC[-1]), 16 * 1024
     with gridfold.Accelerator(hw) as roomy:

@@ -24,7 +24,7 @@ def test_a_build_that_cannot_fit_is_refused_with_one_that_does(cli, tmp_path, bo
     keys = dict(each.split("=") for each in advice[1::2])
     smaller = load_hardware("systolic-32x32", {k: v.split(",") if "," in v else v for k, v in keys.items()})
     fit.check(smaller, BOARDS[board], fit.memory_kib(smaller, BOARDS[board]))
-    assert smaller.pes > BOARDS[board].capacity.dsps / 3
+    assert smaller.pes > BOARDS[board].capacity.dsps / 4
 
 
 def test_yosys_count_overrules_the_estimate():

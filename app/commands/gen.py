@@ -40,7 +40,7 @@ def arguments(parser: ArgumentParser) -> None:
 def execute(args: Namespace) -> list[str]:
     from gridfold.gen.folder import write_files
     from gridfold.gen.package import package, top_name
-    from gridfold.gen.verilog import emit
+    from gridfold.tb.build import verilog
 
     top, hw = top_name(args.prefix), generated(resolve_hardware(args.hw, dict(args.set)))
     own, workload = pe.load(args.pe), {}
@@ -55,7 +55,7 @@ def execute(args: Namespace) -> list[str]:
     elif stray := [name for name in _WORKLOAD_OPTIONS if getattr(args, name)]:
         raise InputError(f"--{stray[0]} needs a --workload; --set changes the hardware")
     files = write_files(
-        package(hw, emit(hw) | (own.verilog if own else {}), top) | workload,
+        package(hw, verilog(hw) | (own.verilog if own else {}), top) | workload,
         args.output,
         force=args.force,
         top=top,
