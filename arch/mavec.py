@@ -121,6 +121,8 @@ def mavec_preset(rows: int, cols: int) -> dict[str, object]:
     side = max(rows, cols)
     total_kib, bus_bits = (256, 256) if side <= 16 else (1024, 512) if side <= 32 else (4096, 1024)
     keys: dict[str, object] = {"fabric": "mavec", "rows": rows, "cols": cols, "bus_bits": bus_bits}
+    if side == SITE_M:  # Fewer banks take smaller multiplexers, with which it fits an ECP5.
+        keys["scratchpad_banks"] = 4
     if side > CORE or not rows * cols:
         return keys
     accumulator_kib = total_kib // 4

@@ -203,9 +203,11 @@ class Shell(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
 
     @property
     def post_width(self) -> int:
-        """The sums that pass the post-ops in a cycle. Floats' lanes are large, and the bus limits them."""
-        most = min(ceil_pow2(self.sum_lanes), self.bus_bytes // self.held_formats[-1].bytes)
-        return self.post_lanes or max(most >> self.has_floats, 1)
+        """The sums that pass the post-ops in a cycle. Floats' lanes are large, so they get fewer."""
+        lanes, beat = ceil_pow2(self.sum_lanes), self.bus_bytes // self.held_formats[-1].bytes
+        return self.post_lanes or (
+            max(min(lanes // 4, beat // 2), 1) if self.has_floats else min(lanes, beat)
+        )
 
     @property
     def slice_bytes(self) -> int:

@@ -1,7 +1,7 @@
 """IEEE 754 binary32 arithmetic: round to nearest even, with subnormals, infinities and NaN.
 
 Both operators end in `_round`. On the way there a number is a significand and a `scale`: what the
-exponent field would be, less one, if the significand's top bit were set.
+exponent field would be, less one, if the significand's top bit were set. Each shifts it once, to normalize.
 
 An array simulates thousands of these every cycle, so they are written for Verilator as well. It
 skips the arm of a `Mux` that is not taken, unless another expression shares it, so rare cases sit in
@@ -24,6 +24,8 @@ FP16_FRACTION = 10
 FP16_BIAS = 15
 # Guard, round and sticky: enough for a sum to round as if it were exact.
 EXTRA_BITS = 3
+# What `_round` takes: a significand, then a guard and a sticky bit.
+DIGITS = FRACTION + 3
 SCALE_BITS = 9
 # Synthesis drops the unused bits of a scale that is held this wide. Verilator would hold a narrower
 # one in 16 bits, and x86 decodes 16-bit constants so slowly that it costs up to a fifth of the time.
@@ -53,7 +55,7 @@ class FloatMultiplier(wiring.Component):
     def elaborate(self, platform: object) -> Module:
         m = Module()
         a, b, (a_held, b_held) = self.a, self.b, self.operands
-        has_zero = wire(m, (a[:31] == 0) | (b[:31] == 0), "has_zero")
+        has_zero = wire(m, (_significand(a) == 0) | (_significand(b) == 0), "has_zero")
         live = wire(m, self.valid & ~has_zero, "live")
         m.d.comb += self.gated.eq(register(m, self.valid & has_zero, "was_gated"))
         m.d.sync += a_held.eq(Mux(live, _significand(a), a_held))
@@ -61,18 +63,23 @@ class FloatMultiplier(wiring.Component):
         exact = register(m, a_held * b_held, "exact")
 
         special = Mux(self.valid, Mux(has_zero | _is_nan(a) | _is_nan(b), NAN_SCALE, INFINITE_SCALE), 0)
-        finite = Mux(live, (_exponent(a) + _exponent(b) - BIAS)[: SCALE_BITS + 1], 0)
+        finite = Mux(live, (_weight(a) + _weight(b) - BIAS)[: SCALE_BITS + 1], 0)
         scale = wire(m, Mux(_is_special(a) | _is_special(b), special, finite), "scale", WORD)
         scale = delay(m, scale, 2, "scale")
         sign = delay(m, ~self.valid | (a ^ b)[31], 2, "sign")
 
-        # A negative scale is made up for by shifting the product down, to where subnormals lie.
         not_negative = scale < 2**SCALE_BITS
-        fresh = Mux(delay(m, live, 2, "live"), exact, 0)
-        significand = Mux(not_negative, fresh, _shift_down(exact, (-scale)[: BIAS.bit_length()]))
-        # Only two subnormals leave the upper half empty, and their scale of 0 stops any normalizing.
+        # Only two subnormals leave the upper half empty, and their scale is negative.
         zeros = _leading_zeros(m, exact[FRACTION:], usual=2)
-        m.d.comb += self.product.eq(_round(m, sign, Mux(not_negative, scale, 0), significand, zeros))
+        room = wire(m, Mux(not_negative, scale, 0), "room", WORD)
+        shift = wire(m, smaller(zeros, room), "shift", 8)
+        # From the longest shift up, so that one shift down also makes up for a negative scale.
+        most = FRACTION + 1
+        distance = Mux(not_negative, most - shift, smaller((most - scale)[: SCALE_BITS + 1], 63))
+        distance = register(m, distance, "distance", shape=6)
+        fresh = register(m, Mux(delay(m, live, 2, "live"), exact, 0), "fresh")
+        digits = _shift_down(fresh.shift_left(DIGITS - most), distance)[:DIGITS]
+        m.d.comb += self.product.eq(_round(m, sign, room, shift, digits))
         return m
 
 
@@ -91,9 +98,8 @@ class FloatAdder(wiring.Component):
         a, b = self.a, self.b
         # Ranked by magnitude and then positive first, the leader has the sum's sign even if that is 0.
         leader = wire(m, larger(Cat(~a[31], a[:31]), Cat(~b[31], b[:31])), "leader")
-        small = wire(m, smaller(a[:31], b[:31]), "small")
-        gap = wire(m, _exponent(leader[1:]), "leading_exponent", WORD) - _exponent(small)
-        distance = wire(m, smaller(gap[:WORD], 31), "distance", 5)
+        small = wire(m, (a ^ b ^ leader[1:])[:31], "small")
+        distance = wire(m, smaller((_weight(leader[1:]) - _weight(small))[:8], 31), "distance", 5)
         aligned = register(m, _shift_down(_significand(small).shift_left(EXTRA_BITS), distance), "aligned")
         subtract = register(m, (a ^ b)[31], "subtract")
         leader = register(m, leader, "leader_held")
@@ -101,10 +107,13 @@ class FloatAdder(wiring.Component):
         sign, large = ~leader[0], leader[1:]
         base = _significand(large).shift_left(EXTRA_BITS)
         width = len(base) + 1
-        total = wire(m, base + (aligned ^ subtract.replicate(width)) + subtract, "total", width)
+        total = wire(m, _with_carry(base, aligned ^ subtract.replicate(width), subtract), "total", width)
         special = Mux(_is_nan(large) | (total == 0), NAN_SCALE, INFINITE_SCALE)
-        scale = wire(m, Mux(_is_special(large), special, _exponent(large)), "scale", WORD)
-        m.d.comb += self.sum.eq(_round(m, sign, scale, total, _leading_zeros(m, total, usual=8)))
+        scale = wire(m, Mux(_is_special(large), special, _weight(large)), "scale", WORD)
+        shift = wire(m, smaller(_leading_zeros(m, total, usual=8), scale), "shift", 8)
+        normalized = register(m, total, "raw_total") << register(m, shift[:5], "raw_distance")
+        digits = _shift_down(wire(m, normalized, "normalized", width), Const(width - DIGITS))[:DIGITS]
+        m.d.comb += self.sum.eq(_round(m, sign, scale, shift, digits))
         return m
 
 
@@ -131,7 +140,7 @@ def narrow_fp16(m: Module, x: Value) -> Value:
     """The nearest fp16, a cycle later."""
     rebias, spare, infinity = BIAS - FP16_BIAS, FRACTION - FP16_FRACTION, 31 << FP16_FRACTION
     exponent = _exponent(x)
-    distance = wire(m, smaller((rebias + 1 - exponent)[:8], 31), "fp16_distance", 5)
+    distance = wire(m, smaller((rebias + 1 - _weight(x))[:8], 31), "fp16_distance", 5)
     normal = Cat(x[:FRACTION], (exponent - rebias)[:5])
     digits = register(
         m, Mux(exponent > rebias, normal, _shift_down(_significand(x), distance)), "fp16_digits"
@@ -153,9 +162,18 @@ def _exponent(x: Value) -> Value:
     return x[FRACTION:31]
 
 
+def _weight(x: Value) -> Value:
+    """The exponent field, but a subnormal's digits weigh as much as those of the least normal numbers."""
+    return _exponent(x) | (_exponent(x) == 0)
+
+
 def _significand(x: Value) -> Value:
-    """A subnormal's is doubled, since its exponent field is one less than its digits weigh."""
-    return Mux(_exponent(x) == 0, Cat(0, x[:FRACTION]), Cat(x[:FRACTION], 1))
+    return Cat(x[:FRACTION], _exponent(x) != 0)
+
+
+def _with_carry(a: Value, b: Value, carry: Value) -> Value:
+    """The sum of all three, in one carry chain."""
+    return (Cat(1, a) + Cat(carry, b))[1:]
 
 
 def _is_special(x: Value) -> Value:
@@ -163,7 +181,7 @@ def _is_special(x: Value) -> Value:
 
 
 def _is_nan(x: Value) -> Value:
-    return x[:31] > INFINITY
+    return _is_special(x) & (x[:FRACTION] != 0)
 
 
 def _leading_zeros(m: Module, value: Value, *, usual: int) -> Value:
@@ -188,19 +206,16 @@ def _shift_down(value: Value, distance: Value) -> Value:
     return (value >> distance) | ((value & ~kept) != 0)
 
 
-def _round(m: Module, sign: Value, scale: Value, significand: Value, zeros: Value) -> Value:
-    """The nearest float, two cycles later, to a significand that has `zeros` leading zeros."""
-    # Normalizing stops at scale 0, which leaves a subnormal.
-    shift = register(m, smaller(zeros, scale), "shift", shape=8)
+def _round(m: Module, sign: Value, scale: Value, shift: Value, digits: Value) -> Value:
+    """The nearest float, two cycles later. `digits` come a cycle after the rest, normalized by `shift`.
+
+    Normalizing stops at scale 0, which leaves a subnormal.
+    """
     sign, scale = register(m, sign, "raw_sign"), register(m, scale, "raw_scale", shape=WORD)
-    significand = register(m, significand, "raw_significand")
-    width = len(significand)
-    spare = width - FRACTION - 1
-    normalized = (significand << shift[:5])[:width]
-    exponent = wire(m, scale - shift, "exponent", WORD)
-    # The leading one, and any carry from rounding, add themselves to the exponent field.
-    unrounded = wire(m, exponent[:8].shift_left(width - 1) + normalized, "unrounded")
-    # Just under half a unit, and one more if the last bit kept is odd: ties go to even.
-    rounded = (unrounded + (unrounded[spare] + (2 ** (spare - 1) - 1)))[spare : spare + 31]
+    exponent = wire(m, (scale - register(m, shift, "raw_shift"))[:SCALE_BITS], "exponent", WORD)
+    digits = wire(m, digits, "digits")
+    # Ties go to even. The leading one, and any carry from rounding, add themselves to the exponent field.
+    rounds_up = digits[1] & ((digits & 0b101) != 0)
+    rounded = Cat(digits[2:-1], exponent[:8]) + (digits[-1].shift_left(FRACTION) | rounds_up)
     overflowed = Mux(scale == NAN_SCALE, QUIET_NAN, INFINITY)
-    return register(m, Cat(Mux(exponent < TOP_EXPONENT - 1, rounded, overflowed), sign), "result")
+    return register(m, Cat(Mux(exponent < TOP_EXPONENT - 1, rounded[:31], overflowed), sign), "result")

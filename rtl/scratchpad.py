@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from amaranth import Array, Cat, Module, Mux, Signal, Value
+from amaranth import Cat, Module, Mux, Signal, Value
 from amaranth.lib import data, wiring
 from amaranth.lib.wiring import In, Out
 
@@ -87,19 +87,26 @@ class Scratchpad(wiring.Component):
                 )
                 words[half].append(ram["read_data"])
 
-        for port, vector in (("a", self.a), ("b", self.b)):
+        element_bits = hw.held_formats[0].bytes.bit_length() - 1
+        # Each operand has a bank at least.
+        for port, vector, banks in (("a", self.a, range(hw.banks - 1)), ("b", self.b, range(1, hw.banks))):
             pair = []
             for half in _HALVES:
                 bank = delay(m, rows[port][half][self.row_bits :], 1 + RAM_READ, f"{port}_{half}_bank")
-                pair.append(register(m, Value.cast(Array(words[half])[bank]), f"{port}_{half}_word"))
+                word = Signal(8 * hw.word_bytes, name=f"{port}_{half}_word", reset_less=True)
+                with m.Switch(bank):
+                    for index in banks:
+                        with m.Case(index) if index != banks[-1] else m.Default():
+                            m.d.sync += word.eq(words[half][index])
+                pair.append(word)
             read = reads[port]
             offset = delay(m, read.address[: self.byte_bits + 1], 3 + RAM_READ, f"{port}_offset")
             mask = lanes_between(read.low, read.high, hw.vector_lanes)
             mask = delay(m, mask, SCRATCHPAD_READ - 1, f"{port}_mask")
-            # A wide rotation takes two cycles: by fours of bytes, and then by bytes.
+            # A wide rotation takes two cycles: by fours of bytes, and then by elements.
             near = register(m, rotate_down(m, Cat(pair), offset[2:], 32, f"{port}_fours"), f"{port}_near")
-            offset = register(m, offset[:2], f"{port}_bytes")
-            elements = rotate_down(m, near, offset, 8, port)
+            offset = register(m, offset[element_bits:2], f"{port}_within")
+            elements = rotate_down(m, near, offset, 8 << element_bits, port)
             elements = register(m, elements, f"{port}_elements", shape=8 * hw.vector_bytes)
             elements = to_operands(m, hw, self.layer, elements, hw.vector_lanes, port)
             m.d.comb += vector.eq(register(m, keep_lanes(elements, mask, hw.operand_bits), f"{port}_vector"))

@@ -29,6 +29,11 @@ def multiplies(opcode: Value) -> Value:
     return is_any(opcode)(Opcode.MULTIPLY, Opcode.COMMIT_MULTIPLY)
 
 
+def _after_hop(message: Value, hop: int) -> Value:
+    """Its destination counted down, in a carry chain no longer than that."""
+    return Cat((message[: ROUTE.size] - (hop << FIELD_BITS["opcode"]))[: ROUTE.size], message[ROUTE.size :])
+
+
 class SiteO(Shared):
     """Executes a message whose destination is zero, and passes any other on: right first, then down.
 
@@ -149,14 +154,14 @@ class SiteO(Shared):
         with m.If(right == 0):
             m.d.sync += [leaving.opcode.eq(Opcode.NONE), turns.eq(header.opcode)]
         with m.Elif(right != TO_THE_EDGE):
-            m.d.sync += leaving.eq(header.as_value() - (destination(right=1) << len(turns)))
+            m.d.sync += leaving.eq(_after_hop(header.as_value(), destination(right=1)))
         m.d.comb += self.east.eq(Cat(value if name == "value" else leaving[name] for name in FIELD_BITS))
 
-        one_down, stuck = destination(down=1) << len(turns), Signal()
+        going, stuck = Signal(MESSAGE_BITS), Signal()
         m.d.sync += self.south.eq(0)
+        with m.If(crosses | (turns != Opcode.NONE)):
+            m.d.comb += going.eq(Mux(crosses, self.north, Cat(turns, self.east[len(turns) :])))
+            m.d.sync += self.south.eq(_after_hop(going, destination(down=1)))
         with m.If(turns != Opcode.NONE):
-            m.d.sync += self.south.eq(Cat(turns, self.east[len(turns) :]) - one_down)
             m.d.comb += stuck.eq(crosses | (leaving.destination == 0))
-        with m.If(crosses):
-            m.d.sync += self.south.eq(self.north - one_down)
         return stuck

@@ -50,7 +50,8 @@ class Edge(wiring.Component):
         skewed = lanes(wire(m, Mux(self.transpose, 0, self.i), "skewed"), bits)
         heads = []
         for index in range(self.count):
-            lane = Signal(bits * max(index + 1, self.depth), name=f"lane{index}")
+            # What a transpose has left in a lane would mix with what enters it.
+            lane = Signal(bits * max(index + 1, self.depth), name=f"lane{index}", reset_less=not self.depth)
             entering = Cat(Const(0, bits * index), skewed[index])
             m.d.sync += lane.eq(lane[bits:] | entering)
             if self.depth:
