@@ -1,22 +1,20 @@
 """From a description to a board's bitstream, or to the resource counts for a family of FPGAs."""
 
-import json
 import logging
 import shutil
 import subprocess
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, NamedTuple
 
 from gridfold.arch.generated import Generated
 from gridfold.arch.hardware import to_toml
 from gridfold.gen.folder import DESCRIPTION, TOP, write_files
 from gridfold.synth import fit, netlist
 from gridfold.synth.boards import ARTY, FAST_MHZ, MHZ_RANGE, SLOW_MHZ, Board, Resources
-from gridfold.synth.pins import CHIP_TOP, ecp5_pll, platform_of, project_files, xilinx_pll
+from gridfold.synth.layout import CONFIGURATION, NETLIST, CriticalPath, lay_out
+from gridfold.synth.pins import CHIP_TOP, ecp5_pll, project_files, xilinx_pll
 from gridfold.synth.primitives import with_ecp5_primitives
-from gridfold.synth.replicate import replicate_registers
 from gridfold.synth.tools import require_tools, run_tool
 from gridfold.synth.top import board_verilog, require_board_latency
 from gridfold.tb.build import verilog
@@ -26,24 +24,6 @@ log = logging.getLogger(__name__)
 
 BITSTREAM = f"{CHIP_TOP}.bit"
 LOADER = "openFPGALoader"
-_NETLIST, _CONFIGURATION = f"{CHIP_TOP}.json", f"{CHIP_TOP}.config"
-_TIMING, _ROUTER_LOG = "gridfold_nextpnr.json", "gridfold_nextpnr.log"
-_NEXTPNR_DEVICES = {
-    "LFE5U-12F": "--12k",
-    "LFE5U-45F": "--45k",
-    "LFE5U-85F": "--85k",
-    "LFE5UM5G-85F": "--um5g-85k",
-}
-_NEXTPNR_CELLS = ("TRELLIS_COMB", "TRELLIS_FF", "MULT18X18D", "DP16KD")
-# The electrostatic placer gives a quarter less wire than the usual one. router1 stalls on its placements.
-_NEXTPNR_EFFORT = ("--placer", "static", "--router", "router2")
-
-
-class CriticalPath(NamedTuple):
-    start: str
-    end: str
-    logic_ns: float
-    routing_ns: float
 
 
 @dataclass(frozen=True)
@@ -80,6 +60,8 @@ class Settings:
     def __post_init__(self) -> None:
         if self.mhz is not None and not MHZ_RANGE[0] <= self.mhz <= MHZ_RANGE[1]:
             raise InputError(f"--mhz must be from {MHZ_RANGE[0]} to {MHZ_RANGE[1]}; got {self.mhz:g}")
+        if self.seed < 0:
+            raise InputError(f"--seed must not be negative; got {self.seed}")
         kib = self.memory_kib
         if kib is not None and (kib < fit.LEAST_MEMORY_KIB or kib.bit_count() != 1):
             raise InputError(
@@ -102,28 +84,13 @@ def build_bitstream(hw: Generated, board: Board, settings: Settings) -> Report:
     project = project_files(board, {})
     sources[f"{CHIP_TOP}.il"] = project[f"{CHIP_TOP}.il"]
     files = sources | {f"{CHIP_TOP}.lpf": project[f"{CHIP_TOP}.lpf"], DESCRIPTION: to_toml(hw)}
-    files[netlist.SCRIPT] = netlist.script("ecp5", CHIP_TOP, sources, mhz, _NETLIST)
+    files |= netlist.scripts("ecp5", CHIP_TOP, sources, mhz, NETLIST)
     write_files(files, folder, force=settings.force, products=[BITSTREAM])
 
     log.info(f"Synthesizing {hw.name} for the {board.name} (see {folder / netlist.LOG})")
     fit.check(hw, board, memory_kib, netlist.synthesize("ecp5", folder))
-    design = json.loads((folder / _NETLIST).read_text())
-    replicate_registers(design["modules"][CHIP_TOP])
-    (folder / _NETLIST).write_text(json.dumps(design))
-    log.info(f"Placing and routing for {mhz:g} MHz (see {folder / _ROUTER_LOG})")
-    platform = platform_of(board)
-    chip = [
-        _NEXTPNR_DEVICES[platform.device],
-        "--package",
-        platform.package.replace("BG", "CABGA"),
-        "--speed",
-        platform.speed,
-    ]
-    paths = ["--json", _NETLIST, "--lpf", f"{CHIP_TOP}.lpf", "--textcfg", _CONFIGURATION, "--report", _TIMING]
-    options = ["--quiet", "--log", _ROUTER_LOG, "--timing-allow-fail", "--seed", str(settings.seed)]
-    run_tool("nextpnr-ecp5", [*chip, *paths, *options, *_NEXTPNR_EFFORT], folder)
-    run_tool("ecppack", ["--compress", _CONFIGURATION, BITSTREAM], folder)
-    resources, fmax, path = read_timing(json.loads((folder / _TIMING).read_text()))
+    resources, fmax, path = lay_out(board, folder, mhz, settings.seed)
+    run_tool("ecppack", ["--compress", CONFIGURATION, BITSTREAM], folder)
     return Report(resources, memory_kib, mhz, fmax, path, folder / BITSTREAM)
 
 
@@ -133,27 +100,11 @@ def _sources(hw: Generated, target: str, settings: Settings) -> dict[str, str]:
     )
 
 
-def read_timing(report: dict[str, Any]) -> tuple[Resources, float, CriticalPath]:
-    """The resources, Fmax and critical path in nextpnr's report of a design with one clock."""
-    ((clock, fmax),) = report["fmax"].items()
-    (steps,) = (
-        each["path"] for each in report["critical_paths"] if each["from"] == each["to"] == f"posedge {clock}"
-    )
-    routing = sum(step["delay"] for step in steps if step["type"] == "routing")
-    logic = sum(step["delay"] for step in steps) - routing
-    path = CriticalPath(steps[0]["to"]["cell"], steps[-1]["to"]["cell"], round(logic, 2), round(routing, 2))
-    used = Resources(*(report["utilization"][cell]["used"] for cell in _NEXTPNR_CELLS))
-    return used, int(fmax["achieved"] * 100) / 100, path
-
-
 def count_resources(hw: Generated, target: str, settings: Settings) -> Report:
     """Of the accelerator alone. For xc7, the folder is also a Vivado project for an Arty A7."""
     require_tools()
     sources = _sources(hw, target, settings)
-    files = sources | {
-        netlist.SCRIPT: netlist.script(target, TOP, sources, settings.clock(hw)),
-        DESCRIPTION: to_toml(hw),
-    }
+    files = sources | netlist.scripts(target, TOP, sources, settings.clock(hw)) | {DESCRIPTION: to_toml(hw)}
     memory_kib = mhz = project = None
     if target == "xc7":
         memory_kib = settings.memory_kib or fit.memory_kib(hw, ARTY)

@@ -2,13 +2,16 @@
 
 import json
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from importlib.resources import files
 from pathlib import Path
+from typing import Any
 
 from gridfold.synth.boards import Resources
 from gridfold.synth.tools import run_tool
 
 SCRIPT, LOG, _CELLS = "gridfold_yosys.ys", "gridfold_yosys.log", "gridfold_cells.json"
+ARITHMETIC = "gridfold_arithmetic.map"
 # Nothing reads a row of these memories in the cycle that writes it, so no logic need decide that case.
 _UNCHECKED_MEMORIES = "gridfold_ram_*/m:* gridfold_board*/m:* m:entries"
 _FLIP_FLOPS = (
@@ -19,6 +22,8 @@ setattr -set ram_style "distributed" m:entries
 # Shared modules are cleaned up once, before they are flattened into their many places.
 proc
 opt -nodffe -nosdff -purge
+wreduce
+techmap -map {arithmetic}
 synth_ecp5 -top {top} -run :map_gates
 # Short adders are quicker in LUTs, where they merge with the logic around them.
 techmap t:$alu r:Y_WIDTH<=7 %i
@@ -30,7 +35,8 @@ synth_ecp5 -top {top} -run map_ffs:map_luts
 synth_ecp5 -top {top} -run map_cells:check"""
 # By default ABC takes wires to be fast, and lets every path grow as long as the longest. With -t none grows.
 _FAST_LUTS = "abc9 -maxlut 5 -script +&sweep;&dc2;&dch,-f;&if,-W,1000,-t"
-_FEW_LUTS = "abc9 -maxlut 4 -W 1000"
+_SMALLEST = "&dch;&if,-a,-K,4;&mfs"
+_FEW_LUTS = f"abc -lut 4 -script +strash;&get,-n;&dc2;{_SMALLEST};&st;{_SMALLEST};&put;lutpack"
 # Up to this clock there is time for the mapping with fewer LUTs.
 _RELAXED_MHZ = 50
 _SYNTHESIS = {
@@ -56,19 +62,26 @@ _WEIGHTS: dict[str, tuple[dict[str, int], ...]] = {
 }
 
 
-def script(target: str, top: str, sources: Iterable[str], mhz: float, netlist: str | None = None) -> str:
+def scripts(
+    target: str, top: str, sources: Iterable[str], mhz: float, netlist: str | None = None
+) -> dict[str, str]:
+    """The `SCRIPT`, and the rules that it reads."""
     lines = [f"{'read_rtlil' if name.endswith('.il') else 'read_verilog'} {name}" for name in sources]
     lines += [
         f"setattr -set no_rw_check 1 {_UNCHECKED_MEMORIES}",
         _SYNTHESIS[target].format(
-            top=top, flip_flops=_FLIP_FLOPS, luts=_FEW_LUTS if mhz <= _RELAXED_MHZ else _FAST_LUTS
+            top=top,
+            arithmetic=ARITHMETIC,
+            flip_flops=_FLIP_FLOPS,
+            luts=_FEW_LUTS if mhz <= _RELAXED_MHZ else _FAST_LUTS,
         ),
     ]
     lines.append(f"tee -q -o {_CELLS} stat -json")
     if netlist:
         # Registers take the names of their signals, for the sake of the timing report.
         lines += ["rename -wire -suffix _reg t:TRELLIS_FF", "blackbox =A:whitebox", f"write_json {netlist}"]
-    return "\n".join(lines) + "\n"
+    rules = (files(__package__) / "arithmetic_map.v").read_text(encoding="utf-8")
+    return {SCRIPT: "\n".join(lines) + "\n", ARITHMETIC: rules}
 
 
 def synthesize(target: str, folder: Path) -> Resources:
@@ -86,3 +99,10 @@ def synthesize(target: str, folder: Path) -> Resources:
             for kinds in _WEIGHTS[target]
         )
     )
+
+
+def pins(cell: dict[str, Any], direction: str) -> Iterator[tuple[str, int, int]]:
+    """Each (port, index, net) of a cell in a JSON netlist. A constant is no net."""
+    for port, bits in cell["connections"].items():
+        if cell["port_directions"][port] == direction:
+            yield from ((port, index, bit) for index, bit in enumerate(bits) if isinstance(bit, int))

@@ -11,6 +11,8 @@ from functools import cache
 from itertools import count, groupby
 from typing import Any, NamedTuple
 
+from gridfold.synth.netlist import pins
+
 _REGISTER = "TRELLIS_FF"
 _LOGIC = ("LUT4", "PFUMX", "L6MUX21", "CCU2C")
 # A copy has at least the first of these numbers of loads, and is split again above the second.
@@ -33,16 +35,16 @@ def replicate_registers(module: dict[str, Any]) -> int:
     drivers: dict[int, str] = {}
     loads: defaultdict[int, list[tuple[str, str, int]]] = defaultdict(list)
     for name, cell in cells.items():
-        for port, index, bit in _pins(cell, "input"):
+        for port, index, bit in pins(cell, "input"):
             loads[bit].append((name, port, index))
-        drivers |= {bit: name for _, _, bit in _pins(cell, "output")}
+        drivers |= {bit: name for _, _, bit in pins(cell, "output")}
 
     @cache
     def end_of(name: str) -> str:
         """Logic has no name of its own, so it goes by a register or block that it feeds."""
         if cells[name]["type"] not in _LOGIC:
             return name
-        fed = (loads[bit][0][0] for _, _, bit in _pins(cells[name], "output") if loads[bit])
+        fed = (loads[bit][0][0] for _, _, bit in pins(cells[name], "output") if loads[bit])
         return end_of(following) if (following := next(fed, None)) else name
 
     @cache
@@ -50,14 +52,17 @@ def replicate_registers(module: dict[str, Any]) -> int:
         cell = cells.get(drivers.get(bit, ""))
         if not cell or cell["type"] == _REGISTER:
             return 0
-        return 1 + max(levels(each) for _, _, each in _pins(cell, "input")) if cell["type"] == "LUT4" else 2
+        return 1 + max(levels(each) for _, _, each in pins(cell, "input")) if cell["type"] == "LUT4" else 2
 
-    # A register behind more logic has no time to spare for a longer wire.
+    def spare_levels(cell: dict[str, Any]) -> int:
+        """A register behind more logic has no time for a longer wire, unless its own is longer still."""
+        return 2 if len(loads[cell["connections"]["Q"][0]]) > 4 * _MOST_LOADS else 1
+
     registers = [
         name
         for name, cell in cells.items()
         if cell["type"] == _REGISTER
-        and all(levels(bit) <= 1 for port, _, bit in _pins(cell, "input") if port != "CLK")
+        and all(levels(bit) <= spare_levels(cell) for port, _, bit in pins(cell, "input") if port != "CLK")
     ]
     groups = {
         name: list(
@@ -77,13 +82,6 @@ def replicate_registers(module: dict[str, Any]) -> int:
     for copy, (name, bit) in copies.items():
         cells[copy] = cells[name] | {"connections": cells[name]["connections"] | {"Q": [bit]}}
     return len(copies)
-
-
-def _pins(cell: dict[str, Any], direction: str) -> Iterator[tuple[str, int, int]]:
-    """Each (port, index, net). A constant is no net."""
-    for port, bits in cell["connections"].items():
-        if cell["port_directions"][port] == direction:
-            yield from ((port, index, bit) for index, bit in enumerate(bits) if isinstance(bit, int))
 
 
 def _load(end: str, cell: str, port: str, index: int) -> _Load:

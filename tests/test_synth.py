@@ -2,13 +2,15 @@
 
 import re
 import shlex
+from itertools import permutations
 
 import pytest
 
 from gridfold.arch.hardware import load_hardware
-from gridfold.synth import fit, flow
+from gridfold.synth import fit, flow, netlist
 from gridfold.synth.boards import BOARDS, Resources
 from gridfold.synth.replicate import replicate_registers
+from gridfold.synth.tools import run_tool
 from gridfold.workload.errors import InputError
 
 TINY = {"rows": 2, "cols": 2, "bus_bits": 32, "post_lanes": 1, "scratchpad_kib": 8, "accumulator_kib": 4}
@@ -80,6 +82,22 @@ def test_a_register_is_copied_for_each_module_that_it_feeds():
     assert replicate_registers({"cells": cells, "netnames": {"unused": {"bits": [50, "x"]}}}) == 1
     assert cells["setting_copy1"] == register(3, 51)
     assert [cells[name]["connections"]["DI"] for name in users] == [[4]] * 9 + [[51]] * 9
+
+
+def test_our_comparisons_and_shifts_are_proved_equal_to_yosys_own(tmp_path):
+    values = ["a", "b", "5'd9", "$signed(a)", "$signed(b)", "-5'sd3"]
+    results = [f"{x} {test} {y}" for x, y in permutations(values, 2) for test in ("<", "<=", ">", ">=")]
+    results += ["a >> b", "b >> a", "a >> b[0]", "$signed(a) >> b", "a >> {a, b, a}"]
+    outputs = "".join(f", output [8:0] y{n}, output [1:0] z{n}" for n in range(len(results)))
+    body = "".join(f"assign y{n} = {each}, z{n} = {each};\n" for n, each in enumerate(results))
+    (tmp_path / "ours.v").write_text(f"module ours(input [6:0] a, input [3:0] b{outputs});\n{body}endmodule")
+    (tmp_path / "rules.v").write_text(netlist.scripts("ecp5", "ours", [], 100)[netlist.ARITHMETIC])
+    script = (
+        "read_verilog ours.v; copy ours theirs; wreduce ours; techmap -map rules.v ours; "
+        "select -assert-none ours/t:$lt ours/t:$ge; miter -equiv -flatten -make_assert ours theirs both; "
+        "sat -verify -prove-asserts both"
+    )
+    assert "SUCCESS" in run_tool("yosys", ["-p", script], tmp_path)
 
 
 @pytest.mark.slow

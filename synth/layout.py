@@ -1,0 +1,74 @@
+"""From Yosys' netlist to a routed ECP5: nextpnr packs it, `place` places it, and nextpnr routes it."""
+
+import json
+import logging
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from gridfold.synth.boards import Board, Resources
+from gridfold.synth.pins import CHIP_TOP, platform_of
+from gridfold.synth.replicate import replicate_registers
+from gridfold.synth.tools import run_tool
+
+log = logging.getLogger(__name__)
+
+NETLIST, CONFIGURATION = f"{CHIP_TOP}.json", f"{CHIP_TOP}.config"
+_PLACED, _TIMING, _LOG = "gridfold_placed.json", "gridfold_nextpnr.json", "gridfold_nextpnr.log"
+_DEVICES = {"LFE5U-12F": "--12k", "LFE5U-45F": "--45k", "LFE5U-85F": "--85k", "LFE5UM5G-85F": "--um5g-85k"}
+_CELLS = ("TRELLIS_COMB", "TRELLIS_FF", "MULT18X18D", "DP16KD")
+# A bolder estimate of the way still to go makes each search several times quicker.
+_ROUTER = {"router": "router2", "router2/estimateWeight": "2.0"}
+
+
+class CriticalPath(NamedTuple):
+    start: str
+    end: str
+    logic_ns: float
+    routing_ns: float
+
+
+def lay_out(board: Board, folder: Path, mhz: float, seed: int) -> tuple[Resources, float, CriticalPath]:
+    """Makes the `CONFIGURATION` from the `NETLIST`. Gives the resources, Fmax and critical path as routed."""
+    from gridfold.synth.place.placer import place
+
+    platform = platform_of(board)
+    package = platform.package.replace("BG", "CABGA")
+    chip = [_DEVICES[platform.device], "--package", package, "--speed", platform.speed]
+    common = [*chip, "--lpf", f"{CHIP_TOP}.lpf", "--quiet", "--log", _LOG, "--timing-allow-fail"]
+    log.info(f"Placing for {mhz:g} MHz")
+    with _edited(folder / NETLIST, CHIP_TOP) as module:
+        replicate_registers(module)
+    run_tool("nextpnr-ecp5", [*common, "--json", NETLIST, "--pack-only", "--write", _PLACED], folder)
+    with _edited(folder / _PLACED, "top") as module:
+        estimate = place(module, platform.device, mhz, seed)
+        # The file's settings overrule the command line's, and it has lost the PLL's frequency.
+        module["settings"] |= _ROUTER | {"target_freq": f"{mhz * 1e6:f}"}
+        # nextpnr would drop a port with no bits, and then miss it on a multiplier.
+        for cell in module["cells"].values():
+            cell["connections"] = {port: bits or ["x"] for port, bits in cell["connections"].items()}
+    log.info(f"Routing; the placement allows about {estimate:.0f} MHz (see {folder / _LOG})")
+    results = ["--textcfg", CONFIGURATION, "--report", _TIMING]
+    run_tool("nextpnr-ecp5", [*common, "--json", _PLACED, "--no-pack", *results], folder)
+    return read_timing(json.loads((folder / _TIMING).read_text()))
+
+
+@contextmanager
+def _edited(path: Path, name: str) -> Iterator[dict[str, Any]]:
+    design = json.loads(path.read_text())
+    yield design["modules"][name]
+    path.write_text(json.dumps(design))
+
+
+def read_timing(report: dict[str, Any]) -> tuple[Resources, float, CriticalPath]:
+    """The resources, Fmax and critical path in nextpnr's report of a design with one clock."""
+    ((clock, fmax),) = report["fmax"].items()
+    (steps,) = (
+        each["path"] for each in report["critical_paths"] if each["from"] == each["to"] == f"posedge {clock}"
+    )
+    routing = sum(step["delay"] for step in steps if step["type"] == "routing")
+    logic = sum(step["delay"] for step in steps) - routing
+    path = CriticalPath(steps[0]["to"]["cell"], steps[-1]["to"]["cell"], round(logic, 2), round(routing, 2))
+    used = Resources(*(report["utilization"][cell]["used"] for cell in _CELLS))
+    return used, int(fmax["achieved"] * 100) / 100, path
