@@ -18,8 +18,8 @@ NETLIST, CONFIGURATION = f"{CHIP_TOP}.json", f"{CHIP_TOP}.config"
 _PLACED, _TIMING, _LOG = "gridfold_placed.json", "gridfold_nextpnr.json", "gridfold_nextpnr.log"
 _DEVICES = {"LFE5U-12F": "--12k", "LFE5U-45F": "--45k", "LFE5U-85F": "--85k", "LFE5UM5G-85F": "--um5g-85k"}
 _CELLS = ("TRELLIS_COMB", "TRELLIS_FF", "MULT18X18D", "DP16KD")
-# A bolder estimate of the way still to go makes each search several times quicker.
-_ROUTER = {"router": "router2", "router2/estimateWeight": "2.0"}
+# Late connections are routed again. A bolder estimate of the way still to go makes each search quicker.
+_ROUTER = {"router": "router2", "router/tmg_ripup": "1", "router2/estimateWeight": "1.7"}
 
 
 class CriticalPath(NamedTuple):

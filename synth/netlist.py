@@ -80,7 +80,7 @@ def scripts(
     if netlist:
         # Registers take the names of their signals, for the sake of the timing report.
         lines += ["rename -wire -suffix _reg t:TRELLIS_FF", "blackbox =A:whitebox", f"write_json {netlist}"]
-    rules = (files(__package__) / "arithmetic_map.v").read_text(encoding="utf-8")
+    rules = (files("gridfold.synth") / "arithmetic_map.v").read_text(encoding="utf-8")
     return {SCRIPT: "\n".join(lines) + "\n", ARITHMETIC: rules}
 
 

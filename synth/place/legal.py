@@ -38,6 +38,9 @@ class Tile:
         self.enables |= {(slot + shift) // 2: each for slot, each in part.enables.items()}
 
 
+_FULL = Tile(2**SLOTS - 1, 2**SLOTS - 1)
+
+
 def _needs(design: Design) -> dict[int, list[Tile]]:
     """For each piece of logic, a `Tile` for each that it spans. Their enables go by slot."""
     needs: defaultdict[int, defaultdict[int, Tile]] = defaultdict(lambda: defaultdict(Tile))
@@ -78,10 +81,7 @@ def legalize(
         starts = range(0, SLOTS, width) if width <= 2 else (0,)
         for across, down in offsets:
             left, row = x + across * lean_x, y + down * lean_y
-            span = [tiles.get((left + index, row)) for index in range(len(parts))]
-            if not all(span):
-                continue
-            pairs = list(zip(span, parts, strict=True))
+            pairs = [(tiles.get((left + index, row), _FULL), part) for index, part in enumerate(parts)]
             shift = next(
                 (each for each in starts if all(tile.admits(part, each) for tile, part in pairs)), None
             )

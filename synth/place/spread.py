@@ -17,9 +17,10 @@ FILL = 0.62
 _FILLER = 2
 # A multiplier or a RAM is drawn to its site as hard as this many LUTs are pushed apart.
 _BLOCK_CHARGE = 200
-_FIRST_PUSH, _PUSH_GROWTH = 2e-5, 1.018
+_FIRST_PUSH, _PUSH_GROWTH = 2e-5, 1.093
 _ENOUGH_OVERFLOW = 0.1
-_MOST_STEPS, _SETTLING_STEPS, _STEPS_A_REVIEW = 1200, 150, 5
+_MOST_ROUNDS, _SETTLING_ROUNDS, _STEPS_A_ROUND = 240, 30, 5
+_STEP, _MOMENTUM = 0.6, 0.94
 # A path pulls from this share of the period on. The rest is left for legalizing and for the router's detours.
 _TIMELY = 0.75
 _PULL_GAIN, _PULL_DECAY = 1.5, 0.97
@@ -104,7 +105,7 @@ class Charges:
 
     def gradient(self, places: np.ndarray) -> np.ndarray:
         tiles, parts = self._corners(places)
-        potential = fft.idctn(fft.dctn(self._density(tiles, parts)) / self.laplacian)
+        potential = np.asarray(fft.idctn(fft.dctn(self._density(tiles, parts)) / self.laplacian))
         slopes = (each.astype(np.float32).ravel()[tiles] for each in np.gradient(potential))
         return np.stack(
             [np.bincount(self.piece, (each * parts).sum(axis=0), places.shape[1]) for each in slopes]
@@ -141,28 +142,29 @@ def spread(design: Design, chip: Chip, timing: Timing, seed: int) -> tuple[np.nd
     places = (random.random((2, count)) * limit).astype(np.float32)
     places[:, :pieces] = size / 2 + random.normal(size=(2, pieces))
 
-    push, overflow, settled, before = _FIRST_PUSH, 1.0, 0, places
-    for step in range(_MOST_STEPS):
-        if step % _STEPS_A_REVIEW == 0:
-            overflow = max(each.overflow(places) for each in fields)
-            longest = timing.longest_paths(places)
-            late = np.maximum(longest[wires.between] - _TIMELY, 0)
-            wires.pull[:] = _PULL_DECAY * wires.pull + _PULL_GAIN * late
-            stiffness = wires.stiffness()
-            sites = nearest_sites(design, chip, places)
-            blocks, homes = np.array(list(sites)), np.array([*map(position, sites.values())]).T
+    push, settled, before = _FIRST_PUSH, 0, places
+    for _ in range(_MOST_ROUNDS):
+        overflow = max(each.overflow(places) for each in fields)
+        late = np.maximum(timing.longest_paths(places)[wires.between] - _TIMELY, 0)
+        wires.pull[:] = _PULL_DECAY * wires.pull + _PULL_GAIN * late
+        sites = nearest_sites(design, chip, places)
+        blocks, homes = np.array(list(sites), int), np.reshape([*map(position, sites.values())], (-1, 2)).T
         blur = 0.6 * 10 ** (1.5 * (overflow - _ENOUGH_OVERFLOW))
-        # Nesterov's method, with each step scaled by a bound on the curvature.
-        ahead = np.clip(places + np.float32(0.94) * (places - before), 0, limit)
-        gradient = wires.gradient(ahead, blur) + push * sum(each.gradient(ahead) for each in fields)
-        curvature = stiffness / blur + push * SLOTS * charge * (1 + 20 * overflow**2) + 1e-9
-        gradient[:, blocks] += push * _BLOCK_CHARGE * (ahead[:, blocks] - homes)
+        # Nesterov's method, with each piece's step scaled by a bound on its curvature.
+        curvature = wires.stiffness() / blur + push * SLOTS * charge * (1 + 20 * overflow**2) + 1e-9
         curvature[blocks] += push * _BLOCK_CHARGE
-        before, places = places, np.clip(ahead - 0.6 * gradient / curvature, 0, limit).astype(np.float32)
+        for _ in range(_STEPS_A_ROUND):
+            ahead = np.clip(places + _MOMENTUM * (places - before), 0, limit)
+            gradient = wires.gradient(ahead, blur) + push * sum(each.gradient(ahead) for each in fields)
+            gradient[:, blocks] += push * _BLOCK_CHARGE * (ahead[:, blocks] - homes)
+            before, places = (
+                places,
+                np.clip(ahead - _STEP * gradient / curvature, 0, limit).astype(np.float32),
+            )
         if overflow > _ENOUGH_OVERFLOW:
             push *= _PUSH_GROWTH
-        elif (settled := settled + 1) == _SETTLING_STEPS:
+        elif (settled := settled + 1) == _SETTLING_ROUNDS:
             break
-    urgency = np.zeros(count)
-    np.maximum.at(urgency, wires.ends.ravel(), np.tile(wires.pull + longest[wires.between], 2))
+    urgency, longest = np.zeros(count), timing.longest_paths(places)[wires.between]
+    np.maximum.at(urgency, wires.ends.ravel(), np.tile(wires.pull + longest, 2))
     return places[:, :pieces], urgency[:pieces]
