@@ -1,23 +1,23 @@
 """Mutation testing: how many random changes to the emitted Verilog does `gridfold verify` catch?
 
-One build holds all of a design's mutants, and a plusarg switches one on. It resumes from its log.
+One build holds all of a design's mutants, and a plusarg switches one on.
+It resumes from its log, which spares it the mutants of the same Verilog that have been caught.
 """
 
 import argparse
-import hashlib
-import json
 import re
 from collections.abc import Iterator
 from pathlib import Path
 from random import Random
 from typing import NamedTuple
 
+from campaign_log import Log, digest
 from mutants_cone import live_lines
 from regression import CONFIGURATIONS
 
 from gridfold.arch.hardware import generated, load_hardware
 from gridfold.tb.build import verilog
-from gridfold.tb.verify.batch import draw, run_batch
+from gridfold.tb.verify.batch import Named, draw, run_batch
 from gridfold.tb.verify.bench import Design
 
 DESIGNS = (CONFIGURATIONS[0], CONFIGURATIONS[4])
@@ -83,6 +83,11 @@ def with_mutants(sources: dict[str, str], chosen: list[Mutant]) -> dict[str, str
     return {"a_mutation.v": SWITCH} | {file: "\n".join(text) for file, text in lines.items()}
 
 
+def first_failure(design: Design, cases: list[Named]) -> str | None:
+    last = run_batch(design, cases, shrinks=False).outcomes[-1]
+    return last.failure and f"{last.name}: {last.failure}"
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--log", type=Path, default=Path("build/mutants.jsonl"))
@@ -90,9 +95,7 @@ def main() -> None:
     parser.add_argument("--cases", type=int, default=200, help="with the faults that `verify` adds to them")
     parser.add_argument("--seed", type=int, default=0, help="of the mutants")
     args = parser.parse_args()
-    args.log.parent.mkdir(parents=True, exist_ok=True)
-    args.log.touch()
-    logged = {entry["key"]: entry for entry in map(json.loads, args.log.read_text().splitlines())}
+    log = Log(args.log)
 
     caught = tried = 0
     for preset, keys in DESIGNS:
@@ -100,26 +103,15 @@ def main() -> None:
         sources, cases = verilog(hw), draw(hw, 0, args.cases)
         chosen = Random(args.seed).sample(list(mutants(sources)), args.mutants // len(DESIGNS))
         sources = with_mutants(sources, chosen)
-        digest = hashlib.sha256(json.dumps(sources).encode()).hexdigest()[:16]
-        # Number -1 is the design as it is, which must pass.
-        for number, mutant in enumerate(["none", *chosen], -1):
-            entry = logged.get(key := f"{digest} {number}")
-            if not entry or (not entry["failure"] and entry["ran"] < len(cases)):
-                design = Design(hw, sources, arguments=[f"+mutant={number}"])
-                outcomes = run_batch(design, cases, shrinks=False).outcomes
-                entry = {
-                    "key": key,
-                    "mutant": str(mutant),
-                    "ran": len(outcomes),
-                    "failure": outcomes[-1].failure,
-                }
-                with args.log.open("a") as log:
-                    print(json.dumps(entry), file=log)
-            if number < 0:
-                assert not entry["failure"], entry
-                continue
-            caught, tried = caught + bool(entry["failure"]), tried + 1
-            if not entry["failure"]:
+        assert not (failure := first_failure(Design(hw, sources), cases)), f"with no mutant, {failure}"
+        build = digest(sources)
+        for number, mutant in enumerate(chosen):
+            key = f"{build} {number}"
+            if key not in log or not log[key]["failure"]:
+                failure = first_failure(Design(hw, sources, arguments=[f"+mutant={number}"]), cases)
+                log.add(key, {"mutant": str(mutant), "failure": failure})
+            caught, tried = caught + bool(log[key]["failure"]), tried + 1
+            if not log[key]["failure"]:
                 print(f"survived on {preset}: {mutant}", flush=True)
     print(f"{caught} of {tried} mutants caught ({caught / tried:.1%})")
 

@@ -1,14 +1,19 @@
-"""The long regression: random cases and injected faults over many configurations. It resumes from its log."""
+"""The long regression: random cases and injected faults over many configurations.
+
+It resumes from its log, which spares it the runs that have passed with the same Verilog and cases.
+"""
 
 import argparse
-import hashlib
-import json
 from collections import Counter
 from pathlib import Path
 from typing import Any
 
+from campaign_log import Log, digest
+
 from gridfold.arch.formats import FORMATS
 from gridfold.arch.hardware import generated, load_hardware
+from gridfold.tb.build import verilog
+from gridfold.tb.verify.batch import draw
 from gridfold.text import aligned
 from gridfold.verification import verify
 
@@ -25,7 +30,7 @@ CONFIGURATIONS: list[tuple[str, dict[str, Any]]] = [
     ("systolic-2x5", SMALL | {"dataflows": ["os"], "post_lanes": 1}),
     ("mavec-4x20", SMALL | {"dtype": "int8", "bus_bits": 128, "memory_latency": 3}),
     ("systolic-3x2", FLOATS | {"formats": ["int8", "fp16", "bf16"], "dtype": "bf16", "post_lanes": 1}),
-    ("systolic-2x3", {"scratchpad_kib": 8, "accumulator_kib": 1, "bus_bits": 1024}),
+    ("systolic-2x3", {"scratchpad_kib": 8, "accumulator_kib": 8, "bus_bits": 1024}),
     ("systolic-16x16", {}),
 ]
 
@@ -37,23 +42,18 @@ def main() -> None:
     parser.add_argument("--seeds", type=int, default=2)
     parser.add_argument("--jobs", type=int)
     args = parser.parse_args()
-    args.log.parent.mkdir(parents=True, exist_ok=True)
-    args.log.touch()
-    logged = {entry["key"]: entry for entry in map(json.loads, args.log.read_text().splitlines())}
+    log = Log(args.log)
 
     rows, failures = [], []
     for preset, keys in CONFIGURATIONS:
         hw, passed, bins = generated(load_hardware(preset, keys)), Counter[str](), Counter[str]()
         for seed in range(args.seeds):
-            key = hashlib.sha256(repr((hw, seed, args.cases)).encode()).hexdigest()
-            if key not in logged:
-                result = verify(hw, cases=args.cases, seed=seed, jobs=args.jobs)
-                logged[key] = {"key": key} | result.to_json()
-                with args.log.open("a") as log:
-                    print(json.dumps(logged[key]), file=log)
-            passed.update(logged[key]["passed"])
-            bins.update(logged[key]["bins"])
-            failures += logged[key]["failures"]
+            key = digest(hw, verilog(hw), draw(hw, seed, args.cases))
+            if key not in log or not log[key]["correct"]:
+                log.add(key, verify(hw, cases=args.cases, seed=seed, jobs=args.jobs).to_json())
+            passed.update(log[key]["passed"])
+            bins.update(log[key]["bins"])
+            failures += log[key]["failures"]
         settings = " ".join(f"{key}={value}" for key, value in keys.items() if not key.endswith("_kib"))
         rows.append(
             {

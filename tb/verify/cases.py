@@ -33,10 +33,13 @@ FaultKind = Literal[
     "skewed_residual",
     "start_while_busy",
     "abort",
+    "abort_between_layers",
+    "abort_while_held",
     "reset",
     "frozen_bus",
     "bad_message",
 ]
+NEED_TWO_LAYERS: tuple[FaultKind, ...] = ("abort_between_layers", "abort_while_held")
 Eighths = Annotated[int, Meta(ge=0, le=7)]
 Cycles = Annotated[int, Meta(ge=0, le=1000)]
 
@@ -105,7 +108,8 @@ def draw_case(hw: Generated, seed: int, index: int) -> tuple[str, Case]:
 
 def draw_fault(hw: Generated, seed: int, index: int) -> tuple[str, Case]:
     rng, kinds = Random(f"{seed} fault {index}"), fault_kinds(hw)
-    kind, count = kinds[index % len(kinds)], rng.choice((1, 1, 2))
+    kind = kinds[index % len(kinds)]
+    count = rng.choice((2, 2, 3) if kind in NEED_TWO_LAYERS else (1, 1, 2))
     layers = tuple(_draw_layer(rng, hw, "any", 0.5 / count) for _ in range(count))
     if kind == "skewed_residual":
         layers = tuple(replace(layer, post=True, pool=False, residual=True) for layer in layers)

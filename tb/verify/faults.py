@@ -1,26 +1,29 @@
 """Each kind of fault: how it is injected, and how the accelerator must end."""
 
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Sequence, Set
 from functools import partial
 
+import cocotb
 import numpy as np
 
 from gridfold.arch import messages
 from gridfold.arch.descriptor import BIT_OFFSETS, DESCRIPTOR_BYTES, FIELDS, NEVER_ZERO
 from gridfold.arch.formats import FORMATS
-from gridfold.arch.registers import FAULTS, Register, Status
+from gridfold.arch.registers import BUS_BEATS, COUNTER_OFFSETS, FAULTS, Register, Status
 from gridfold.arch.shell import FLOWS
 from gridfold.arch.timing import WATCHDOG
 from gridfold.runtime.lowering import ALIGNMENT
-from gridfold.tb.verify.cases import CHANNELS, FaultKind
+from gridfold.tb.verify.cases import CHANNELS, NEED_TWO_LAYERS, Channel, FaultKind, Noise
 from gridfold.tb.verify.job import Bytes
 from gridfold.tb.verify.registers import require_reset_values
-from gridfold.tb.verify.trial import PAGE, Trial, waits_named
-from gridfold.workload.errors import CheckError
+from gridfold.tb.verify.trial import PAGE, Trial
+from gridfold.workload.errors import CheckError, InputError
 
 SLVERR, DECERR = 2, 3
 _FIELD_BITS = {field.name: field.bits for field in FIELDS}
 _HOLDS_THE_END = 1 << CHANNELS.index("b")
+# More than a register write takes, or the way from a write response to the next fetch.
+_RACE_CYCLES = 10
 _FROZEN_WAITS = dict(
     zip(CHANNELS, ("read_address", "read_data", "write_address", "write_data", "write_response"), strict=True)
 )
@@ -33,18 +36,17 @@ async def _ends(trial: Trial, fault: Status, *, ended: int = 0, begun: int | Non
     await trial.acknowledge()
 
 
-def _any_beat(trial: Trial, beats: int) -> int:
-    """From 1. The ends are where races lie."""
-    rng = trial.rng
-    return rng.choice(
-        (1, beats, max(beats - rng.randrange(8), 1), *(rng.randint(1, beats) for _ in range(5)))
-    )
+def _any_beat(trial: Trial, accesses: Sequence[str] = BUS_BEATS) -> int:
+    """From 1. The ends of a layer are where races lie."""
+    rng, layer = trial.rng, trial.rng.randrange(trial.count)
+    first, last = trial.job.beats(layer, accesses) + 1, trial.job.beats(layer + 1, accesses)
+    anywhere = (rng.randint(first, last) for _ in range(5))
+    return rng.choice((first, last, max(last - rng.randrange(8), first), *anywhere))
 
 
 async def _bus_error(trial: Trial, access: str, response: int) -> None:
-    counter = f"{access}_beats"
-    beat = _any_beat(trial, trial.predicted[counter])
-    ended = sum(trial.job.counters(n + 1)[counter] < beat for n in range(trial.count))
+    beat = _any_beat(trial, [access])
+    ended = sum(trial.job.beats(n + 1, [access]) < beat for n in range(trial.count))
     await trial.prepare()
     trial.rig.set_memory(**{f"bad_{access}": beat}, error=response)
     await trial.start()
@@ -104,12 +106,10 @@ async def _bad_descriptor(trial: Trial, spoil: Callable[[Trial, Bytes], None], f
     await trial.start()
     if fault == Status.STALLED:
         await trial.interrupt()
-        if "ring" not in (waits := waits_named(*await trial.rig.read(Register.WAITING))):
+        if "ring" not in (waits := await trial.rig.waits()):
             raise CheckError(f"wrong status: WAITING shows {sorted(waits)} for a ring with no slot")
     await _ends(trial, fault, ended=index, begun=index)
-    earlier = trial.job.counters(index)
-    most = earlier["read_beats"] + earlier["write_beats"] + DESCRIPTOR_BYTES // trial.hw.bus_bytes
-    if int(trial.rig.bench.beats.value) > most:
+    if trial.rig.beats > trial.job.beats(index) + DESCRIPTOR_BYTES // trial.hw.bus_bytes:
         raise CheckError("stray read: a bad descriptor's loads reached the bus")
 
 
@@ -155,7 +155,7 @@ def _skew(trial: Trial, descriptor: Bytes) -> None:
 
 
 async def _until_struck(trial: Trial, **memory: int) -> None:
-    await trial.prepare(_any_beat(trial, trial.beats))
+    await trial.prepare(_any_beat(trial))
     trial.rig.set_memory(**memory)
     await trial.start()
     if not await trial.rig.wait(trial.patience):
@@ -180,12 +180,58 @@ async def _start_while_busy(trial: Trial) -> None:
 async def _abort(trial: Trial) -> None:
     await _until_struck(trial)
     await trial.rig.write((Register.ABORT, 1))
-    is_late = trial.rig.is_quiet and int(trial.rig.bench.beats.value) == trial.beats
+    is_late = trial.rig.is_quiet and trial.rig.beats == trial.beats
     status = await trial.interrupt(after_strike=True)
     if is_late and Status.ABORTED not in status:
         await trial.finish(status, Status.DONE)
     else:
         await _ends(trial, Status.ABORTED)
+
+
+async def _abort_between_layers(trial: Trial) -> None:
+    """A layer's last write response is held back, and then races the abort."""
+    rig, rng, noise = trial.rig, trial.rng, trial.case.noise or Noise(latency=trial.hw.memory_latency)
+    ended = rng.randrange(1, trial.count)
+    await trial.prepare(trial.job.beats(ended))
+    rig.set_memory(frozen=_HOLDS_THE_END)
+    await trial.start()
+    await rig.wait(trial.patience)
+    await rig.sleep(noise.latency + noise.jitter + _RACE_CYCLES)
+
+    async def thaw(delay: int) -> None:
+        await rig.sleep(delay)
+        rig.set_memory(frozen=0)
+
+    thawing = cocotb.start_soon(thaw(rng.randrange(_RACE_CYCLES)))
+    await rig.sleep(rng.randrange(_RACE_CYCLES))
+    await rig.write((Register.ABORT, 1))
+    await thawing
+    await _ends(trial, Status.ABORTED, ended=ended, begun=ended + 1)
+
+
+async def _require_waits(trial: Trial, expected: set[str], possible: Set[str] = frozenset()) -> set[str]:
+    """What WAITING shows once no data has moved for longer than the watchdog, which must not bite."""
+    rig = trial.rig
+    for _ in range(2 + trial.patience // (WATCHDOG // 4)):
+        beats = rig.beats
+        await rig.sleep(WATCHDOG // 4)
+        if rig.beats == beats:
+            await rig.sleep(WATCHDOG + trial.cycles)
+            if rig.beats == beats:
+                break
+    trial.require_status(await rig.status(), Status.BUSY)
+    if not expected <= (waits := await rig.waits()) <= expected | possible:
+        raise CheckError(f"wrong status: WAITING shows {sorted(waits)}, not {sorted(expected)}")
+    return waits
+
+
+async def _abort_while_held(trial: Trial) -> None:
+    """The second layer has run, and waits for the host to look at the first. That is no stall."""
+    await trial.prepare()
+    await trial.start(Status.DONE | Status.LAYER_DONE)
+    await _require_waits(trial, {"host"})
+    await trial.rig.write((Register.ABORT, 1), (Register.INTERRUPT_ENABLE, Status.DONE))
+    await _ends(trial, Status.ABORTED, ended=2, begun=2)
 
 
 async def _reset(trial: Trial) -> None:
@@ -198,31 +244,32 @@ async def _reset(trial: Trial) -> None:
 
 
 async def _frozen_bus(trial: Trial) -> None:
-    """A slow memory is no fault, however slow. The registers must tell what the accelerator waits for."""
-    rig, channel = trial.rig, trial.rng.choice(CHANNELS)
+    """A slow memory is no fault, however slow. The registers must tell what the accelerator waits for.
+
+    A channel stops at the descriptor, another at the first operand, and a third at the first result.
+    """
+    rig, rng = trial.rig, trial.rng
+
+    def freeze(beat: int, *channels: Channel) -> Channel:
+        channel = rng.choice(channels)
+        rig.bench.strike_beat.value = beat
+        rig.set_memory(frozen=1 << CHANNELS.index(channel))
+        return channel
+
     await trial.prepare(0)
-    rig.set_memory(frozen=1 << CHANNELS.index(channel))
+    channel = freeze(0, "ar", "r")
     await trial.start()
-    for _ in range(2 + trial.patience // WATCHDOG):
-        beats = int(rig.bench.beats.value)
-        await rig.sleep(WATCHDOG // 4)
-        if int(rig.bench.beats.value) == beats:
-            await rig.sleep(WATCHDOG)
-            if int(rig.bench.beats.value) == beats:
-                break
-    status, waiting = await rig.read(Register.STATUS, Register.WAITING)
-    trial.require_status(Status(status), Status.BUSY)
-    waits, expected = waits_named(waiting), {_FROZEN_WAITS[channel]}
-    if channel in ("ar", "r"):
-        expected, possible = (expected | {"fetch", "read_data"},) * 2
-    elif channel == "b":
-        possible = expected
-    else:
-        possible = waits - {"fetch", "read_address", "host"}
-    if not expected <= waits <= possible:
-        raise CheckError(f"wrong status: WAITING shows {sorted(waits)} while {channel.upper()} is frozen")
+    await _require_waits(trial, {_FROZEN_WAITS[channel], "read_data", "fetch"})
+    channel = freeze(DESCRIPTOR_BYTES // trial.hw.bus_bytes, "ar", "r")
+    await _require_waits(trial, {_FROZEN_WAITS[channel], "read_data", "operands"}, {"ring", "sums"})
+    channel = freeze(0, "aw", "w", "b")
+    backed_up = {"ring", "accumulator", "sums", "write_address", "write_data"} if channel != "b" else set()
+    waits = await _require_waits(trial, {_FROZEN_WAITS[channel], "write_response"}, backed_up)
     rig.set_memory(frozen=0)
     await trial.finish(await trial.interrupt(after_strike=True), Status.DONE)
+    for cause in ("control", "load", "store" if "accumulator" in waits else "drain"):
+        if (stalled := (await rig.read(COUNTER_OFFSETS[f"stall_{cause}"]))[0]) < WATCHDOG:
+            raise CheckError(f"wrong counter: stall_{cause} is {stalled:,}, after {WATCHDOG:,} such cycles")
 
 
 async def _bad_message(trial: Trial) -> None:
@@ -233,7 +280,7 @@ async def _bad_message(trial: Trial) -> None:
     if rng.random() < 0.3:
         opcode, down = messages.Opcode.ADD, 1
     destination = messages.destination(right=rng.randrange(min(hw.cols, messages.TO_THE_EDGE)), down=down)
-    await trial.prepare(_any_beat(trial, trial.beats))
+    await trial.prepare(_any_beat(trial))
     rig.set_memory(frozen=_HOLDS_THE_END)
     rig.bench.message.value = messages.encode(
         opcode=opcode, destination=destination, value=rng.getrandbits(32)
@@ -259,6 +306,8 @@ INJECTORS: dict[FaultKind, Callable[[Trial], Awaitable[None]]] = {
     "skewed_residual": partial(_senseless, spoil=_skew, may_run_for_ever=False),
     "start_while_busy": _start_while_busy,
     "abort": _abort,
+    "abort_between_layers": _abort_between_layers,
+    "abort_while_held": _abort_while_held,
     "reset": _reset,
     "frozen_bus": _frozen_bus,
     "bad_message": _bad_message,
@@ -267,9 +316,11 @@ INJECTORS: dict[FaultKind, Callable[[Trial], Awaitable[None]]] = {
 
 async def run_with_fault(trial: Trial, kind: FaultKind) -> None:
     """The same job then runs again, with no reset between."""
-    exact_cycles, trial.exact_cycles = trial.exact_cycles, False
+    if kind in NEED_TWO_LAYERS and trial.count < 2:
+        raise InputError(f"the fault {kind} needs a case of at least two layers")
+    is_calm, trial.is_calm = trial.is_calm, False
     await INJECTORS[kind](trial)
-    trial.exact_cycles = exact_cycles
+    trial.is_calm = is_calm
     trial.place()
     try:
         await trial.run()

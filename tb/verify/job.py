@@ -1,6 +1,7 @@
 """A case made real: its layers' plans, the memory before them, and what the memory and counters must show."""
 
 from collections import Counter
+from collections.abc import Sequence
 from math import prod
 from random import Random
 from typing import Any, NamedTuple
@@ -10,6 +11,7 @@ from numpy.typing import NDArray
 
 from gridfold.arch.descriptor import DESCRIPTOR_BYTES
 from gridfold.arch.generated import Generated
+from gridfold.arch.registers import BUS_BEATS
 from gridfold.golden.inexact import table_sums
 from gridfold.golden.ordered import ordered_sums
 from gridfold.golden.post import decoded, float_post, integer_post
@@ -196,6 +198,9 @@ class Job:
         for layer in self.layers[:layers]:
             totals.update(layer.counters)
         return totals
+
+    def beats(self, layers: int, accesses: Sequence[str] = BUS_BEATS) -> int:
+        return sum(self.counters(layers)[f"{access}_beats"] for access in accesses)
 
     def check(self, before: Bytes, after: Bytes, *, ended: int, begun: int, trusted: bool = True) -> None:
         """The first `ended` layers must be right, and nothing may be written but the outputs of the first

@@ -9,7 +9,7 @@ import numpy as np
 from cocotb.triggers import First, Timer
 from cocotbext.axi import AxiBus, AxiLiteBus, AxiLiteMaster, AxiRam
 
-from gridfold.arch.registers import Register, Status
+from gridfold.arch.registers import WAITS, Register, Status
 from gridfold.arch.timing import RESET
 from gridfold.tb.axi_lite import PATIENCE_CYCLES
 from gridfold.tb.protocol import PERIOD_NS
@@ -87,6 +87,11 @@ class Rig:
             raise CheckError(f"AXI rule broken: {text.to_bytes((text.bit_length() + 7) // 8).decode()}")
 
     @property
+    def beats(self) -> int:
+        """Those that have carried data, either way, since `begin`."""
+        return int(self.bench.beats.value)
+
+    @property
     def is_quiet(self) -> bool:
         return not (int(self.bench.rules.open_reads.value) or int(self.bench.rules.open_writes.value))
 
@@ -101,6 +106,10 @@ class Rig:
 
     async def status(self) -> Status:
         return Status((await self.read(Register.STATUS))[0])
+
+    async def waits(self) -> set[str]:
+        (waiting,) = await self.read(Register.WAITING)
+        return {name for bit, name in enumerate(WAITS) if waiting >> bit & 1}
 
     async def _access(self, accesses: Sequence[Coroutine[Any, Any, Any]]) -> list[Any]:
         """They are issued in order, each without waiting for the answer to the one before."""

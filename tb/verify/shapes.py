@@ -6,6 +6,7 @@ from dataclasses import replace
 from random import Random
 from typing import Any
 
+from gridfold.arch.formats import SUM_BYTES
 from gridfold.arch.generated import Generated
 from gridfold.arch.timing import BURST_BEATS
 from gridfold.workload.errors import InputError
@@ -88,6 +89,12 @@ def _long_padded_rows(rng: Random, hw: Generated, max_macs: int) -> Shape:
     return Conv(c=channels, h=rng.randint(1, 2), w=width, k=1, r=1, s=rng.randint(1, 3), pad=pad)
 
 
+def _long_output_rows(rng: Random, hw: Generated, max_macs: int) -> Shape:
+    """Wherever they start, the sums fill one whole burst."""
+    sums, n = 2 * BURST_BEATS * hw.bus_bytes // SUM_BYTES, rng.randint(1, 2 * hw.cols)
+    return Gemm(sums // n + rng.randint(1, 4), n, 1)
+
+
 def _non_square(rng: Random, hw: Generated, max_macs: int) -> Shape:
     def draw() -> Conv:
         (h, w), (r, s), stride = rng.sample(range(2, 10), 2), rng.sample((1, 2, 3), 2), rng.sample((1, 2), 2)
@@ -111,6 +118,7 @@ FAMILIES: dict[str, Callable[[Random, Generated, int], Shape]] = {
     "idle_rows": _idle_rows,
     "few_channels": _few_channels,
     "long_padded_rows": _long_padded_rows,
+    "long_output_rows": _long_output_rows,
     "non_square": _non_square,
     "square_weights": _square_weights,
 }

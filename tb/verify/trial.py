@@ -6,6 +6,7 @@ from msgspec.structs import replace
 
 from gridfold.arch.registers import COUNTER_OFFSETS, PAGE_BITS, STALLS, WAITS, Register, Status
 from gridfold.arch.timing import WATCHDOG
+from gridfold.mapping.generated.walk import feeder_cycles
 from gridfold.runtime.lowering import ALIGNMENT
 from gridfold.tb.verify.cases import Case, Noise
 from gridfold.tb.verify.job import Job, Model, Planned
@@ -18,24 +19,22 @@ MOST_OVERHEAD = 12
 _TIMED = ("cycles", "compute_cycles")
 
 
-def waits_named(waiting: int) -> set[str]:
-    return {name for bit, name in enumerate(WAITS) if waiting >> bit & 1}
-
-
 class Trial:
-    """`origin` is the offset of the job's image in a window of `pages`, which starts at `base`."""
+    """`origin` is the offset of the job's image in a window of `pages`, which starts at `base`.
+
+    While it `is_calm`, the memory has the timing that the cycle model assumes.
+    """
 
     def __init__(self, rig: Rig, model: Model, case: Case) -> None:
-        self.rig, self.case, self.exact_cycles = rig, case, model.exact_cycles and not case.noise
+        self.rig, self.case, self.exact_cycles, self.is_calm = rig, case, model.exact_cycles, not case.noise
         self.hw = replace(model.hw, memory_latency=max(model.hw.memory_latency, LEAST_MODELLED_LATENCY))
         self.rng = Random(case.seed)
         self.job = Job(self.rng, [Planned.of(layer, model._replace(hw=self.hw)) for layer in case.layers])
         self.count = len(case.layers)
-        self.predicted = self.job.counters(self.count)
-        self.beats = self.predicted["read_beats"] + self.predicted["write_beats"]
+        self.beats, self.cycles = self.job.beats(self.count), self.job.counters(self.count)["cycles"]
         noise = case.noise or Noise()
         slowdown = 16 + 2 * (noise.latency + noise.jitter + 8 * noise.spell) // self.hw.memory_latency
-        self.patience = 2 * WATCHDOG + self.predicted["cycles"] * (slowdown if case.noise else 2)
+        self.patience = 2 * WATCHDOG + self.cycles * (slowdown if case.noise else 2)
         self.place()
 
     def place(self, origin: int | None = None, reach: int | None = None) -> None:
@@ -77,9 +76,8 @@ class Trial:
         rig = self.rig
         await rig.wait(self.patience, for_strike=not after_strike)
         if not rig.bench.irq.value:
-            (waiting,) = await rig.read(Register.WAITING)
-            waits = "; ".join(WAITS[name] for name in sorted(waits_named(waiting)))
-            beats = f"{int(rig.bench.beats.value):,} of {self.beats:,} beats"
+            waits = "; ".join(WAITS[name] for name in sorted(await rig.waits()))
+            beats = f"{rig.beats:,} of {self.beats:,} beats"
             raise CheckError(f"hang: no interrupt, after {beats}; {waits or 'no engine is waiting'}")
         was_quiet = rig.is_quiet
         status = await rig.status()
@@ -94,11 +92,11 @@ class Trial:
 
     async def acknowledge(self) -> None:
         """Once the list has ended, the accelerator must stay still, and its interrupt must clear."""
-        rig, beats = self.rig, int(self.rig.bench.beats.value)
+        rig, beats = self.rig, self.rig.beats
         await rig.write((Register.STATUS, 2**32 - 1))
         if await rig.read(Register.STATUS) != [0] or rig.bench.irq.value:
             raise CheckError("wrong status: it does not clear")
-        if not rig.is_quiet or int(rig.bench.beats.value) != beats:
+        if not rig.is_quiet or rig.beats != beats:
             raise CheckError("early interrupt: the bus was used after it")
 
     def check_memory(self, *, ended: int, begun: int, trusted: bool = True) -> None:
@@ -129,7 +127,7 @@ class Trial:
         elapsed = int(bench.interrupt_cycle.value) - int(bench.start_cycle.value)
         if expected == Status.DONE and not self.case.watch and not 0 <= elapsed - cycles <= MOST_OVERHEAD:
             raise CheckError(f"wrong counter: cycles is {cycles:,}, and {elapsed:,} passed")
-        if waits := waits_named(*await self.rig.read(Register.WAITING)):
+        if waits := await self.rig.waits():
             raise CheckError(f"wrong status: WAITING shows {', '.join(sorted(waits))} after the end")
         await self.acknowledge()
 
@@ -142,8 +140,8 @@ class Trial:
         layers, predicted = self.job.layers[:ended], self.job.counters(ended)
         stalls = {name: measured.pop(name) for name in (f"stall_{cause}" for cause in STALLS)}
         # The model places the post-ops' reads only roughly.
-        is_timed = self.exact_cycles and not any(layer.shape.setting.post for layer in layers)
-        unknown = set() if is_timed else set(_TIMED)
+        has_post = any(layer.shape.setting.post for layer in layers)
+        unknown = set() if self.exact_cycles and self.is_calm and not has_post else set(_TIMED)
         unknown |= {"gated_macs" for layer in layers if "gated_macs" not in layer.counters}
         wrong = [
             f"{name} is {count:,}, not {predicted[name]:,}"
@@ -151,10 +149,11 @@ class Trial:
             if name not in unknown and count != predicted[name]
         ]
         cycles, computing = measured["cycles"], measured["compute_cycles"]
-        if not 0 < sum(stalls.values()) < cycles or not 0 < computing < cycles:
-            wrong.append(
-                f"{cycles:,} cycles cannot hold {stalls} and {measured['compute_cycles']:,} of compute"
-            )
+        feeding, fed = cycles - sum(stalls.values()), sum(feeder_cycles(layer.plan) for layer in layers)
+        if not 0 < feeding < cycles or not 0 < computing < cycles:
+            wrong.append(f"{cycles:,} cycles cannot hold {stalls} and {computing:,} of compute")
+        elif self.exact_cycles and feeding != fed:
+            wrong.append(f"the stalls {stalls} leave {feeding:,} cycles to the feeder, not {fed:,}")
         if wrong:
             raise CheckError(f"wrong counter: {'; '.join(wrong)}")
         return cycles
