@@ -1,14 +1,17 @@
 """Mutation testing: how many random changes to the emitted Verilog does `gridfold verify` catch?
 
 One build holds all of a design's mutants, and a plusarg switches one on.
-It resumes from its log, which spares it the mutants of the same Verilog that have been caught.
+A survivor that changed a port in any cycle was missed. The others may be equivalent. It resumes from its log.
 """
 
 import argparse
 import re
+from collections import Counter
 from collections.abc import Iterator
+from dataclasses import replace
 from pathlib import Path
 from random import Random
+from tempfile import TemporaryDirectory
 from typing import NamedTuple
 
 from campaign_log import Log, digest
@@ -28,6 +31,26 @@ SWITCH = """package mutation;
     return $value$plusargs("mutant=%d", number) != 0 ? number : -1;
   endfunction
 endpackage
+
+// A checksum of all that the outputs have meant, cycle by cycle.
+module port_trace;
+  longint unsigned sum;
+  wire [`BUS_BITS*9/8+255:0] shown = {
+    bench.irq, bench.lite.awready, bench.lite.wready, bench.lite.bvalid, bench.lite.arready,
+    bench.lite.rvalid ? {1'b1, bench.lite.rdata} : 33'b0, bench.axi.rready, bench.axi.bready,
+    bench.axi.arvalid ? {1'b1, bench.rules.ar.payload} : 55'b0,
+    bench.axi.awvalid ? {1'b1, bench.rules.aw.payload} : 55'b0,
+    bench.axi.wvalid, bench.axi.wvalid ? bench.rules.w.payload : '0
+  };
+  always @(posedge bench.clk)
+    for (int n = 0; n + 32 <= $bits(shown); n += 32)
+      sum = (sum ^ shown[n+:32]) * 64'h100000001b3 + (sum >> 32);
+  final begin
+    string path;
+    if ($value$plusargs("ports=%s", path) != 0) $fdisplay($fopen(path, "w"), "%h", sum);
+  end
+endmodule
+bind gridfold port_trace port_trace ();
 """
 SWAPS = {"&": "|", "|": "&", "^": "|", "+": "-", "-": "+", "*": "+", "==": "!=", "!=": "=="}
 SWAPS |= {"<": "<=", "<=": "<", ">": ">=", ">=": ">", "<<": ">>", ">>": "<<", ">>>": ">>"}
@@ -83,9 +106,15 @@ def with_mutants(sources: dict[str, str], chosen: list[Mutant]) -> dict[str, str
     return {"a_mutation.v": SWITCH} | {file: "\n".join(text) for file, text in lines.items()}
 
 
-def first_failure(design: Design, cases: list[Named]) -> str | None:
-    last = run_batch(design, cases, shrinks=False).outcomes[-1]
-    return last.failure and f"{last.name}: {last.failure}"
+def trial(design: Design, cases: list[Named], mutant: int) -> dict[str, str | None]:
+    """The first failure, or else the checksum of the ports."""
+    with TemporaryDirectory() as folder:
+        ports = Path(folder, "ports")
+        design = replace(design, arguments=[f"+mutant={mutant}", f"+ports={ports}"])
+        last = run_batch(design, cases, shrinks=False).outcomes[-1]
+        if last.failure:
+            return {"failure": f"{last.name}: {last.failure}", "ports": None}
+        return {"failure": None, "ports": ports.read_text().strip()}
 
 
 def main() -> None:
@@ -97,23 +126,24 @@ def main() -> None:
     args = parser.parse_args()
     log = Log(args.log)
 
-    caught = tried = 0
+    fates = Counter[str]()
     for preset, keys in DESIGNS:
         hw = generated(load_hardware(preset, keys))
         sources, cases = verilog(hw), draw(hw, 0, args.cases)
         chosen = Random(args.seed).sample(list(mutants(sources)), args.mutants // len(DESIGNS))
-        sources = with_mutants(sources, chosen)
-        assert not (failure := first_failure(Design(hw, sources), cases)), f"with no mutant, {failure}"
-        build = digest(sources)
+        design = Design(hw, with_mutants(sources, chosen))
+        original = trial(design, cases, -1)
+        assert not original["failure"], original
+        build = digest(design.sources, original)
         for number, mutant in enumerate(chosen):
-            key = f"{build} {number}"
-            if key not in log or not log[key]["failure"]:
-                failure = first_failure(Design(hw, sources, arguments=[f"+mutant={number}"]), cases)
-                log.add(key, {"mutant": str(mutant), "failure": failure})
-            caught, tried = caught + bool(log[key]["failure"]), tried + 1
-            if not log[key]["failure"]:
-                print(f"survived on {preset}: {mutant}", flush=True)
-    print(f"{caught} of {tried} mutants caught ({caught / tried:.1%})")
+            if (key := f"{build} {number}") not in log:
+                log.add(key, {"mutant": str(mutant)} | trial(design, cases, number))
+            ports = log[key]["ports"]
+            fate = "caught" if not ports else "no port changed" if ports == original["ports"] else "MISSED"
+            fates[fate] += 1
+            if ports:
+                print(f"{fate}, on {preset}: {mutant}", flush=True)
+    print(*(f"{fate}: {count} of {fates.total()}" for fate, count in fates.items()), sep="\n")
 
 
 if __name__ == "__main__":

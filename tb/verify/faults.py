@@ -33,6 +33,8 @@ async def _ends(trial: Trial, fault: Status, *, ended: int = 0, begun: int | Non
     trial.require_status(await trial.interrupt(after_strike=True), Status.DONE | fault)
     begun = trial.count if begun is None else begun
     trial.check_memory(ended=ended, begun=begun, trusted=fault != Status.FABRIC_ERROR)
+    if fault != Status.FABRIC_ERROR:
+        await trial.check_work(ended=ended, begun=begun)
     await trial.acknowledge()
 
 

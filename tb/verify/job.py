@@ -27,7 +27,7 @@ from gridfold.runtime.post_fields import parameter_bytes
 from gridfold.tb.verify.cases import Layer
 from gridfold.tb.verify.mappings import random_plan
 from gridfold.tb.verify.shapes import as_conv, with_setting
-from gridfold.tb.verify.values import random_numerics, random_operands, random_tensor
+from gridfold.tb.verify.values import cancelling, random_numerics, random_operands, random_tensor
 from gridfold.workload.errors import CheckError, InputError
 from gridfold.workload.numerics import Coding
 from gridfold.workload.setting import Strides
@@ -134,14 +134,20 @@ class Planned:
             )
             result = result.astype(np.int32)
         if post := numerics.post:
-            self.tensors["parameters"], residual = _Strided(parameter_bytes(plan, post), (1,)), None
+            residual = None
             if setting.residual:
                 residual = coded(random_tensor(rng, shape.result_size, hw.dtype, extreme), post.residual)
-                self.tensors["residual"] = _image(residual, groups, setting.c)
             if hw.format.is_float:
-                result = float_post(shape, result.view(np.float32), post, residual, x.dtype)
+                sums = result.view(np.float32)
+                post.bias[:] = cancelling(rng, post.bias, sums[0, :, -1, -1])
+                if residual is not None:
+                    residual = cancelling(rng, residual, float_post(shape, sums, post, None, x.dtype))
+                result = float_post(shape, sums, post, residual, x.dtype)
             else:
                 result = integer_post(shape, result, post, residual)
+            self.tensors["parameters"] = _Strided(parameter_bytes(plan, post), (1,))
+            if residual is not None:
+                self.tensors["residual"] = _image(residual, groups, setting.c)
         self.tensors["c"] = _image(result, groups, setting.c)
 
         self.counters = {"_".join(access): count for access, count in plan_counts(plan).items()}

@@ -57,6 +57,9 @@ module axi_rules (input bit clk, rst, axi_port axi, lite_port lite);
     open_reads += int'(axi.arvalid && axi.arready) - int'(axi.rvalid && axi.rready && axi.rlast);
     open_writes += int'(axi.awvalid && axi.awready) - int'(axi.bvalid && axi.bready);
 
+    // AXI allows any value there, but one from another job must not leak.
+    for (int n = 0; n < BusBytes; n++)
+      if (axi.wvalid && !axi.wstrb[n] && axi.wdata[8*n+:8] != 0) bench.broke("WDATA is not 0 where WSTRB is");
     if (axi.awvalid && axi.awready) promised.push_back(axi.awlen);
     if (axi.wvalid && axi.wready) lasts.push_back(axi.wlast);
     while (promised.size() != 0 && lasts.size() != 0) begin

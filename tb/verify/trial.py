@@ -4,7 +4,7 @@ from random import Random
 
 from msgspec.structs import replace
 
-from gridfold.arch.registers import COUNTER_OFFSETS, PAGE_BITS, STALLS, WAITS, Register, Status
+from gridfold.arch.registers import ACCESSES, COUNTER_OFFSETS, PAGE_BITS, STALLS, WAITS, Register, Status
 from gridfold.arch.timing import WATCHDOG
 from gridfold.mapping.generated.walk import feeder_cycles
 from gridfold.runtime.lowering import ALIGNMENT
@@ -16,6 +16,7 @@ from gridfold.workload.errors import CheckError
 PAGE = 1 << PAGE_BITS
 # The most cycles by which the start and the interrupt, as the ports show them, enclose the counted ones.
 MOST_OVERHEAD = 12
+_WORK = ("macs", *map("_".join, ACCESSES))
 _TIMED = ("cycles", "compute_cycles")
 
 
@@ -130,6 +131,14 @@ class Trial:
         if waits := await self.rig.waits():
             raise CheckError(f"wrong status: WAITING shows {', '.join(sorted(waits))} after the end")
         await self.acknowledge()
+
+    async def check_work(self, *, ended: int, begun: int) -> None:
+        """After a fault, the counters hold all of the layers that `ended`, and no more than was `begun`."""
+        least, most = self.job.counters(ended), self.job.counters(begun)
+        counts = await self.rig.read(*(COUNTER_OFFSETS[name] for name in _WORK))
+        for name, count in zip(_WORK, counts, strict=True):
+            if not least[name] <= count <= most[name]:
+                raise CheckError(f"wrong counter: {name} is {count:,}, not {least[name]:,} to {most[name]:,}")
 
     async def check_counters(self, ended: int) -> int:
         """Gives the cycles. High words are read only now and then, as they double the time."""

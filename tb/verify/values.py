@@ -24,23 +24,44 @@ def random_tensor(rng: Random, size: tuple[int, ...], dtype: Dtype, extreme: boo
     if extreme:
         # Near one magnitude, so that sums cancel, tie, overflow and underflow rather than all turn NaN.
         centre = rng.choice((limits.minexp, limits.minexp // 2, 0, 0, limits.maxexp // 2, limits.maxexp - 2))
-        digits = generator.choice([1, 1.5, 1 + float(limits.eps), 2 - float(limits.eps)], size)
+        step = np.ldexp(float(limits.eps), generator.integers(0, limits.nmant, size))
+        digits = np.choose(generator.integers(0, 4, size), [1, 1.5, 1 + step, 2 - float(limits.eps)])
         exponents = centre - generator.integers(0, rng.choice((1, 3, limits.nmant + 3)), size)
         tensor = np.ldexp(digits * generator.choice([-1, 1], size), exponents).astype(kind)
     else:
         tensor = generator.standard_normal(size).astype(kind)
+    subnormal = generator.random(size) < 0.05
+    tensor[subnormal] = _changed_low_bits(generator, tensor[subnormal] * 0)
     for odd in (-0.0, np.inf, -np.inf, np.nan, limits.smallest_subnormal, -limits.max):
         if rng.random() < 0.2:
             tensor.flat[rng.randrange(tensor.size)] = odd
     return tensor
 
 
+def _changed_low_bits(generator: np.random.Generator, floats: NDArray[Any]) -> NDArray[Any]:
+    """From none to all of the fraction."""
+    bits = generator.integers(0, ml_dtypes.finfo(floats.dtype).nmant, floats.shape, endpoint=True)
+    words = floats.view(f"u{floats.itemsize}")
+    return (words ^ generator.integers(0, 1 << bits).astype(words.dtype)).view(floats.dtype)
+
+
+def cancelling(rng: Random, floats: NDArray[Any], others: NDArray[Any]) -> NDArray[Any]:
+    """`floats`, with a third of them so near the opposite of `others` that a sum loses any number of bits."""
+    generator = np.random.default_rng(rng.getrandbits(32))
+    chosen = (generator.random(floats.shape) < 1 / 3) & np.isfinite(others)
+    return np.where(chosen, _changed_low_bits(generator, -others), floats)
+
+
 def random_operands(
     rng: Random, shape: Shape, dtype: Dtype = "int8", extreme: bool = False
 ) -> tuple[NDArray[Any], NDArray[Any]]:
-    """A third of the inputs are zero."""
-    a, b = (random_tensor(rng, size, dtype, extreme) for size in list(shape.tensors.values())[:2])
-    a[np.random.default_rng(rng.getrandbits(32)).random(a.shape) < 1 / 3] = 0
+    """A third of the inputs are zero. Among `extreme` ones it may be nearly all, so that a product shows."""
+    *operands, results = shape.tensors.values()
+    a, b = (random_tensor(rng, size, dtype, extreme) for size in operands)
+    generator = np.random.default_rng(rng.getrandbits(32))
+    depth = shape.macs / prod(results)
+    zeros = 1 - 1 / (depth + 1) if extreme and generator.random() < 0.5 else 1 / 3
+    a[generator.random(a.shape) < zeros] = 0
     return a, b
 
 
