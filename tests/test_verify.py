@@ -5,13 +5,15 @@ import shlex
 from xml.etree import ElementTree
 
 import pytest
+from sweep_support import dask_cluster
 from test_hardware import SMALL
 
 from gridfold.arch.hardware import load_hardware
 from gridfold.cli import main
 from gridfold.gen.folder import read_folder
+from gridfold.rtl.guard import MOST_WRITES
 from gridfold.tb.verify.bench import Bench, Design
-from gridfold.tb.verify.cases import Case, Layer, Noise, decode, draw_case, encode
+from gridfold.tb.verify.cases import MANY_BURSTS, Case, Layer, Noise, decode, draw_case, encode
 from gridfold.tb.verify.job import layer_shape
 from gridfold.tb.verify.shapes import FAMILIES
 
@@ -27,6 +29,7 @@ BUGS = """
     if (bug == "length") force m_axi_arlen = 255;
     if (bug == "burst") force m_axi_awburst = 0;
     if (bug == "data") force m_axi_wdata = 1;
+    if (bug == "leak") force m_axi_wstrb = 1;
     if (bug == "silent") force irq = 0;
     if (bug == "register") force s_axil_rvalid = 0;
     if (bug == "ends") #500 $finish;
@@ -71,6 +74,7 @@ def test_random_cases_and_every_fault_pass_and_hit_every_bin(cli, tmp_path, hw):
         ("length", "AXI rule broken: AR crosses a 4 KiB boundary"),
         ("burst", "AXI rule broken: AW is not an aligned, full-width INCR burst"),
         ("data", "wrong output: y[0, 0, 0, 0] of layer 0 is 1"),
+        ("leak", "AXI rule broken: WDATA is not 0 where WSTRB is"),
         ("silent", "hang: no interrupt"),
         ("register", "hang: a register access"),
         ("ends", "the simulation ended early"),
@@ -117,6 +121,18 @@ def test_line_coverage_is_reported(cli, tmp_path):
     assert "fault: abort" in (tmp_path / "coverage.txt").read_text()
 
 
+@pytest.mark.slow
+def test_the_findings_do_not_depend_on_where_the_batches_run(cli, tmp_path):
+    def findings(*flags):
+        run = cli("verify", "--hw=systolic-4x4", *SETTINGS, "--cases=130", "--faults=0", "--json", *flags)
+        assert (run.status, run.json["passed"]["cases"]) == (0, 130)
+        return run.json["bins"]
+
+    pytest.importorskip("distributed")
+    with dask_cluster(tmp_path) as (address, _):
+        assert findings("--scheduler", address) == findings("--jobs=2")
+
+
 def test_cases_follow_from_the_seed_and_survive_the_command_line():
     hw = load_hardware("mavec-8x8")
     cases = [draw_case(hw, 7, index)[1] for index in range(50)]
@@ -124,8 +140,13 @@ def test_cases_follow_from_the_seed_and_survive_the_command_line():
     assert not {draw_case(hw, 8, index)[1] for index in range(50)} & set(cases)
 
 
-def layer_of(**keys):
-    return json.dumps([{"layers": [{"shape": "gemm:1x1x1", "dtype": "int8", "flow": "ws"} | keys]}])
+def test_withheld_responses_reach_the_guards_limit():
+    assert MANY_BURSTS > MOST_WRITES
+
+
+def layer_of(fault=None, **keys):
+    layer = {"shape": "gemm:1x1x1", "dtype": "int8", "flow": "ws"} | keys
+    return json.dumps([{"layers": [layer], "fault": fault}])
 
 
 @pytest.mark.parametrize(
@@ -140,6 +161,7 @@ def layer_of(**keys):
         (["--replay", layer_of(dtype="fp32")], "not fp32"),
         (["--replay", layer_of(flow="packed")], "cannot run"),
         (["--replay", layer_of(shape="gemm:9999x9999x9999")], "may have"),
+        (["--replay", layer_of(fault="abort_between_layers")], "at least two layers"),
     ],
 )
 def test_bad_input_is_refused(cli, flags, message):

@@ -38,8 +38,11 @@ FaultKind = Literal[
     "reset",
     "frozen_bus",
     "bad_message",
+    "withheld_responses",
 ]
 NEED_TWO_LAYERS: tuple[FaultKind, ...] = ("abort_between_layers", "abort_while_held")
+# More write bursts than the accelerator lets await their response.
+MANY_BURSTS = 2200
 Eighths = Annotated[int, Meta(ge=0, le=7)]
 Cycles = Annotated[int, Meta(ge=0, le=1000)]
 
@@ -91,7 +94,9 @@ class Case(_Data, frozen=True, kw_only=True):
 
 
 def fault_kinds(hw: Generated) -> list[FaultKind]:
-    return [kind for kind in get_args(FaultKind) if kind != "bad_message" or hw.fabric == "mavec"]
+    """Those that are drawn in turn."""
+    others = ["withheld_responses"] + ["bad_message"] * (hw.fabric != "mavec")
+    return [kind for kind in get_args(FaultKind) if kind not in others]
 
 
 def draw_case(hw: Generated, seed: int, index: int) -> tuple[str, Case]:
@@ -115,6 +120,12 @@ def draw_fault(hw: Generated, seed: int, index: int) -> tuple[str, Case]:
         layers = tuple(replace(layer, post=True, pool=False, residual=True) for layer in layers)
     noise = _draw_noise(rng) if rng.random() < 0.8 else None
     return f"fault {index} ({kind})", Case(layers=layers, seed=rng.getrandbits(16), noise=noise, fault=kind)
+
+
+def withheld_responses(hw: Generated, seed: int) -> tuple[str, Case]:
+    """It takes long, so a run has only one. With post-ops, each pixel is a burst."""
+    layer = Layer(shape=f"gemm:{MANY_BURSTS}x1x1", dtype=hw.dtype, flow=hw.flows[0], seed=seed, post=True)
+    return "fault (withheld_responses)", Case(layers=(layer,), seed=seed, fault="withheld_responses")
 
 
 def _draw_layer(rng: Random, hw: Generated, family: str, share: float) -> Layer:

@@ -274,6 +274,16 @@ async def _frozen_bus(trial: Trial) -> None:
             raise CheckError(f"wrong counter: stall_{cause} is {stalled:,}, after {WATCHDOG:,} such cycles")
 
 
+async def _withheld_responses(trial: Trial) -> None:
+    """The writes must stop before the count of those that await a response overflows."""
+    await trial.prepare(0)
+    trial.rig.set_memory(frozen=_HOLDS_THE_END)
+    await trial.start()
+    await _require_waits(trial, {"write_response"}, {"ring", "accumulator", "sums"})
+    trial.rig.set_memory(frozen=0)
+    await trial.finish(await trial.interrupt(after_strike=True), Status.DONE)
+
+
 async def _bad_message(trial: Trial) -> None:
     """Forced on to the array's west edge: an opcode that means nothing there, or a route off the array."""
     rig, rng, hw = trial.rig, trial.rng, trial.hw
@@ -313,6 +323,7 @@ INJECTORS: dict[FaultKind, Callable[[Trial], Awaitable[None]]] = {
     "reset": _reset,
     "frozen_bus": _frozen_bus,
     "bad_message": _bad_message,
+    "withheld_responses": _withheld_responses,
 }
 
 
