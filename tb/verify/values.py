@@ -25,7 +25,8 @@ def random_tensor(rng: Random, size: tuple[int, ...], dtype: Dtype, extreme: boo
         # Near one magnitude, so that sums cancel, tie, overflow and underflow rather than all turn NaN.
         centre = rng.choice((limits.minexp, limits.minexp // 2, 0, 0, limits.maxexp // 2, limits.maxexp - 2))
         step = np.ldexp(float(limits.eps), generator.integers(0, limits.nmant, size))
-        digits = np.choose(generator.integers(0, 4, size), [1, 1.5, 1 + step, 2 - float(limits.eps)])
+        choices = np.broadcast_arrays(1, 1.5, 1 + step, 2 - float(limits.eps))
+        digits = np.choose(generator.integers(0, len(choices), size), choices)
         exponents = centre - generator.integers(0, rng.choice((1, 3, limits.nmant + 3)), size)
         tensor = np.ldexp(digits * generator.choice([-1, 1], size), exponents).astype(kind)
     else:
