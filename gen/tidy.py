@@ -11,6 +11,7 @@ _ESCAPED = re.compile(r"\\(\S+) ")
 _INSTANCE = re.compile(r"^(  (\w+) \S+ +\(\n)(.*?^  \);)", re.MULTILINE | re.DOTALL)
 _ESCAPED_PORT = re.compile(r"(?<=^    \.)\\(\S+) ", re.MULTILINE)
 _EMPTY_WIRE = re.compile(r"^  wire \[-1:0\] \w+;\n", re.MULTILINE)
+_REPEATED = re.compile(r"(?<=[{,] )(\w+(?:\[\d+\])?)(?:, \1(?=,| \}))+")
 
 
 def plain_names(modules: Mapping[str, str]) -> dict[str, str]:
@@ -46,6 +47,8 @@ def tidy(module: str, first_ports: Mapping[str, str]) -> str:
     """Gives each port one line. `first_ports` lead, each under its attributes."""
     # A logical not of several bits draws a width warning, and a reduction does not.
     module = _EMPTY_WIRE.sub("", module).replace(" = ! ", " = ~| ")
+    # A sign extension comes bit by bit, which a simulator would compute bit by bit.
+    module = _REPEATED.sub(lambda run: f"{{{run[0].count(',') + 1}{{{run[1]}}}}}", module)
     header = _HEADER.match(module)
     assert header
     found = {name: f"{direction} {declaration}" for direction, name, declaration in _PORT.findall(module)}

@@ -2,6 +2,7 @@
 
 import json
 import logging
+import re
 from importlib import metadata, resources
 from importlib.resources.abc import Traversable
 from pathlib import Path
@@ -17,13 +18,27 @@ from gridfold.tb.messages import MOST_MESSAGES
 log = logging.getLogger(__name__)
 
 GENERATOR_PACKAGES = ("gridfold.arch", "gridfold.rtl", "gridfold.gen")
-# Compiling one column for all saves most of a large build, but about halves the cycle rate.
+# By fabric, and whether it has floats: from this many PEs on, one block is verilated for all. That saves much
+# of the build, and costs floats a tenth of their cycle rate, but integers over half.
 HIERARCHICAL_PES = {
-    ("systolic", False): 4096,
-    ("systolic", True): 256,
-    ("mavec", False): 256,
-    ("mavec", True): 128,
+    ("systolic", False): 2048,
+    ("systolic", True): 64,
+    ("mavec", False): 1024,
+    ("mavec", True): 64,
 }
+# So integers are built flat for a run this long, at up to twice those sizes. Beyond, that takes gigabytes.
+LONG_RUN_CYCLES = 200_000
+# Rough times of a cycle on a server core of 2020: the shell's, and each PE's.
+SHELL_SECONDS = 3e-6
+PE_SECONDS = {
+    ("systolic", False): 12e-9,
+    ("systolic", True): 80e-9,
+    ("mavec", False): 60e-9,
+    ("mavec", True): 160e-9,
+}
+BLOCKS = {"systolic": "gridfold_column", "mavec": "gridfold_site_m"}
+LANES = ("gridfold_sum_lane", "gridfold_integer_post_lane")
+_INPUT = re.compile(r"^  input .*?(\w+),?$", re.MULTILINE)
 
 
 def verilog(hw: Generated) -> dict[str, str]:
@@ -52,18 +67,45 @@ def design(hw: Generated, sources: dict[str, str], *, flat: bool = False) -> tup
     """The files and Verilator flags for the accelerator and its memory, in any harness."""
     files = {f"verilog/{name}": text for name, text in sources.items()} | _bench_files("axi_memory.h")
     flags = ["+incdir+verilog"]
-    if hw.pes >= HIERARCHICAL_PES[hw.fabric, hw.has_floats] and not flat:
-        block = "gridfold_site_m" if hw.fabric == "mavec" else "gridfold_column"
-        files["blocks.vlt"] = f'`verilator_config\nhier_block -module "{block}"\n'
+    block, settings = BLOCKS[hw.fabric], []
+    is_hierarchical = hw.pes >= HIERARCHICAL_PES[hw.fabric, hw.has_floats] and not flat
+    if is_hierarchical:
+        settings.append(f'hier_block -module "{block}"')
         flags.append("--hierarchical")
+    if not hw.has_floats:
+        for module in LANES if is_hierarchical else (*LANES, block):
+            settings += _shared_code(module, sources.get(f"{module}.v", ""))
+        # This pass gives each instance temporaries of its own. Floats are slower without it than unshared.
+        flags.append("-fno-dfg")
+    files["settings.vlt"] = "\n".join(["`verilator_config", *settings, ""])
     return files, flags
 
 
+def _shared_code(module: str, source: str) -> list[str]:
+    """Has all instances of a module run the same code, which then fits the processor's caches.
+
+    Verilator merges their functions if those are alike. A public input keeps what drives it out of them.
+    """
+    inputs = [name for name in _INPUT.findall(source) if name != "clk"]
+    return [
+        f'no_inline -module "{module}"',
+        *(f'public_flat_rd -module "{module}" -var "{n}"' for n in inputs),
+    ]
+
+
 def bench_executable(
-    hw: Generated, sources: dict[str, str], *, waves: bool, messages: bool, record: bool = False
+    hw: Generated,
+    sources: dict[str, str],
+    *,
+    waves: bool,
+    messages: bool,
+    record: bool = False,
+    expected_cycles: int = 0,
 ) -> Path:
+    repays_flat = not hw.has_floats and expected_cycles >= LONG_RUN_CYCLES
+    repays_flat &= hw.pes <= 2 * HIERARCHICAL_PES[hw.fabric, False]
     # A tap inside a block that is compiled on its own could not tell which instance it is in.
-    files, flags = design(hw, sources, flat=messages)
+    files, flags = design(hw, sources, flat=messages or repays_flat)
     if messages:
         files |= _bench_files("message_log.sv")
         flags.append(f"-DMOST_MESSAGES={MOST_MESSAGES}")
@@ -72,6 +114,10 @@ def bench_executable(
         flags += [f"-D{name}={value}" for name, value in recording.defines(hw).items()]
     files |= _bench_files("bench.sv", "bench_dpi.cpp")
     return cocotb_executable(hw, files, flags, waves=waves)
+
+
+def rough_seconds(hw: Generated, cycles: int) -> float:
+    return cycles * (SHELL_SECONDS + hw.pes * PE_SECONDS[hw.fabric, hw.has_floats])
 
 
 def _bench_files(*names: str) -> dict[str, str]:

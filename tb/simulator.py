@@ -39,7 +39,8 @@ SHOWN_OUTPUT_BYTES = 4000
 class Simulator:
     """Starts at once, building first if need be. `sources` replaces the generated Verilog.
 
-    With `record`, the build has taps that keep a `recording` of each layer.
+    With `record`, the build has taps that keep a `recording` of each layer. `expected_cycles` tells
+    whether a slower build of a faster simulator is worth it.
     """
 
     def __init__(
@@ -50,6 +51,7 @@ class Simulator:
         waves: Path | None = None,
         messages: Path | None = None,
         record: bool = False,
+        expected_cycles: int = 0,
     ) -> None:
         program = bench_executable(
             hw,
@@ -57,6 +59,7 @@ class Simulator:
             waves=waves is not None,
             messages=messages is not None,
             record=record,
+            expected_cycles=expected_cycles,
         )
         self._slice_cycles = FIRST_SLICE_CYCLES
         self._connection, remote = Pipe()
