@@ -50,6 +50,12 @@ def a_quantized_residual_block_is_one_list(net):
 
 
 @case(layers=2)
+def square_weights_are_transposed_only_when_asked(net):
+    x = net.qdq(net.Gemm(image(net, 3, 6), net.weights(6, 6, axis=1), net.normal(6), transB=0), 0.03)
+    net.qdq(net.Gemm(x, net.weights(6, 6), net.normal(6), transB=1), 0.03)
+
+
+@case(layers=2)
 def a_flattened_image_permutes_the_weights(net):
     x = net.Flatten(net.Conv(image(net, 2, 3, 4, 5), net.weights(6, 3, 2, 2)))
     net.qdq(net.MatMul(net.qdq(net.Relu(x), 0.02, -100), net.weights(72, 5, axis=1)), 0.03)
