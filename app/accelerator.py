@@ -1,8 +1,9 @@
 """Runs workloads on the simulated Verilog, and checks every layer."""
 
 import logging
+import os
 from collections.abc import Iterator, Mapping
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, nullcontext
 from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self, Unpack
@@ -24,12 +25,12 @@ from gridfold.result import Result
 from gridfold.runtime.device import MAX_MEMORY_BYTES, Device
 from gridfold.runtime.driver import Driver
 from gridfold.staged_runs import StagedRun
-from gridfold.tb.build import verilog
+from gridfold.tb.build import rough_seconds, verilog
 from gridfold.tb.simulator import Simulator
 from gridfold.tensors import as_array, own_format, require_room, save_tensors
 from gridfold.workload.errors import CheckError, InputError
 from gridfold.workload.llm import Phase
-from gridfold.workload.shapes import Conv, Gemm, Shape
+from gridfold.workload.shapes import Conv, Gemm, Shape, Workload
 from gridfold.workload.spec import conv_value
 
 if TYPE_CHECKING:
@@ -37,9 +38,10 @@ if TYPE_CHECKING:
 
 log = logging.getLogger(__name__)
 
-# Simulation time goes roughly with cycles × PEs; this many take hours.
-LONG_RUN_PE_CYCLES = 2 * 10**11
-FLOAT_PE_COST = 10
+LONG_RUN_SECONDS = 600
+# By default, a further simulator is started for each this much work.
+WORTH_A_SIMULATOR_SECONDS = 1
+MAX_SIMULATORS = 64
 MAX_SIMULATED_PES = 128 * 128
 
 Sides = int | tuple[int, ...]
@@ -101,6 +103,8 @@ class Accelerator:
         self._record = record
         self._live: Simulator | None = None
         self._simulated = self.hw.structure
+        self._expected_cycles = 0
+        self._plans: dict[object, Result] = {}
         # The last model, and what was asked for when it was compiled.
         self._model: ModelRun | None = None
         self._request: object = None
@@ -159,6 +163,7 @@ class Accelerator:
         phase: Phase | None = None,
         dims: Mapping[str, int] | None = None,
         output: str | Path | None = None,
+        jobs: int | None = None,
         progress: Progress = no_progress,
         **options: Unpack[MappingOptions],
     ) -> Result:
@@ -166,10 +171,13 @@ class Accelerator:
 
         Operands that `inputs` leaves out are random. Without `dtype`, operands in a format that the build
         holds choose that format. `output` is a file for the results. Failed checks are in the result's
-        `faults`; a hang or a bus error raises `CheckError`.
+        `faults`; a hang or a bus error raises `CheckError`. Layers that are not a model's run on up to `jobs`
+        simulators, by default one for each core.
         """
         if seed < 0:
             raise InputError(f"the seed must not be negative; got {seed}")
+        if jobs is not None and jobs < 1:
+            raise InputError(f"jobs must be at least 1; got {jobs}")
         chosen = select(workload, layers=layers, batch=batch, seq=seq, phase=phase, dims=dims)
         given, file = inputs or {}, None if output is None else Path(output)
         self._connect()
@@ -190,7 +198,7 @@ class Accelerator:
                 )
             if file:
                 require_room(file, model.tensor_outputs())
-            _warn_if_long(model.plan)
+            self._expect(model.plan, simulators=1)
             values = model.compiled.input_values(given, seed)
             if model.image.size <= bench.memory_bytes:
                 result = model.run(values, bench, progress)
@@ -199,18 +207,29 @@ class Accelerator:
                 result = self._staged.run_model(values, progress)
         else:
             options["dtype"] = options.get("dtype") or own_format(self.hw, given)
-            plan = solve(chosen, self.hw, progress=progress, **options)
+            plan = self._planned(chosen, progress, options)
             is_whole = most_memory(plan) <= bench.memory_bytes
             require_inputs_fit(plan, given)
-            _warn_if_long(plan)
+            simulators = self._simulators_for(plan, jobs) if is_whole else 1
+            self._expect(plan, simulators)
             self._unload()
             if is_whole:
-                result = run_layers(plan, given, seed, bench, progress)
+                with ExitStack() as stack:
+                    spares = [stack.enter_context(self._spare(bench, plan)) for _ in range(simulators - 1)]
+                    result = run_layers(plan, given, seed, [bench, *spares], progress)
             else:
                 result = StagedRun(plan, bench, options).run_layers(given, seed, progress)
         if file:
             save_tensors(file, result.outputs)
         return replace(result, seed=seed, notes=(*self._notes, *result.notes))
+
+    def _planned(self, workload: Workload, progress: Progress, options: MappingOptions) -> Result:
+        """The search is most of a small call, so it is not repeated."""
+        key = (workload, repr(options))
+        plan = self._plans.get(key) or solve(workload, self.hw, progress=progress, **options)
+        if _is_repeatable(options) and len(plan.layers) == 1:
+            self._plans[key] = plan
+        return plan
 
     def _prepared(
         self,
@@ -224,9 +243,7 @@ class Accelerator:
         from gridfold.compiling import compile_model
         from gridfold.model_runs import ModelRun
 
-        # A mapping's or a certificate's file is read or written each time.
-        is_repeatable = options.get("mapping") is None and not options.get("certificate")
-        request = (model.identity(seed), sorted(given), options) if is_repeatable else object()
+        request = (model.identity(seed), sorted(given), options) if _is_repeatable(options) else object()
         if self._model and self._request == request and self._model.serves(given, seed):
             return self._model
         self._model = self._staged = None
@@ -237,6 +254,25 @@ class Accelerator:
             request,
         )
         return self._model
+
+    def _simulators_for(self, plan: Result, jobs: int | None) -> int:
+        if self._device or self._waves or self._messages:
+            return 1
+        if jobs is None:
+            seconds = rough_seconds(self.hw, sum(row.cycles for row in plan.layers))
+            jobs = min(len(os.sched_getaffinity(0)), 1 + int(seconds / WORTH_A_SIMULATOR_SECONDS))
+        return min(jobs, len(plan.layers), MAX_SIMULATORS)
+
+    def _expect(self, plan: Result, simulators: int) -> None:
+        """Tells the build, and the user, of a long run."""
+        cycles = [row.cycles for row in plan.layers]
+        self._expected_cycles = sum(cycles)
+        seconds = rough_seconds(generated(plan.hw), max([sum(cycles) // simulators, *cycles]))
+        if seconds > LONG_RUN_SECONDS and not self._device:
+            time = f"{seconds / 60:.0f} minutes" if seconds < 2 * 3600 else f"{seconds / 3600:,.0f} hours"
+            log.warning(
+                f"Simulating {sum(cycles):,} cycles takes roughly {time}; `gridfold map` needs no simulation"
+            )
 
     def _connect(self) -> None:
         if self._board is not None and not self._device:
@@ -263,10 +299,7 @@ class Accelerator:
         if hw.structure != self._simulated:
             self.close()
         if not (device := self._device or self._live):
-            sources = self._verilog or (self._pe and verilog(hw) | self._pe.verilog)
-            device = self._live = Simulator(
-                hw, sources=sources, waves=self._waves, messages=self._messages, record=self._record
-            )
+            device = self._live = self._simulator(hw)
             self._simulated = hw.structure
         try:
             yield Driver(device, hw)
@@ -274,8 +307,25 @@ class Accelerator:
             self.close()  # The hardware may be anywhere in a layer, so the next call starts afresh.
             raise
 
+    @contextmanager
+    def _spare(self, bench: Bench, plan: Result) -> Iterator[Bench]:
+        """One more like `bench`, on a simulator of its own."""
+        with self._simulator(generated(plan.hw)) as device:
+            yield bench._replace(
+                driver=lambda hw: nullcontext(Driver(device, hw)), recording=device.recording
+            )
 
-def _warn_if_long(plan: Result) -> None:
-    hw, cycles = generated(plan.hw), sum(row.cycles for row in plan.layers)
-    if cycles * hw.pes * (FLOAT_PE_COST if hw.has_floats else 1) > LONG_RUN_PE_CYCLES:
-        log.warning(f"Simulating {cycles:,} cycles may take hours; `gridfold map` needs no simulation")
+    def _simulator(self, hw: Generated) -> Simulator:
+        return Simulator(
+            hw,
+            sources=self._verilog or (self._pe and verilog(hw) | self._pe.verilog),
+            waves=self._waves,
+            messages=self._messages,
+            record=self._record,
+            expected_cycles=self._expected_cycles,
+        )
+
+
+def _is_repeatable(options: MappingOptions) -> bool:
+    """A mapping's or a certificate's file is read or written each time."""
+    return options.get("mapping") is None and not options.get("certificate")

@@ -1,9 +1,10 @@
 """Runs independent layers, each on operands of its own, and checks them."""
 
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import replace
+from functools import partial
 from typing import Any, NamedTuple
 
 from numpy.typing import ArrayLike, NDArray
@@ -19,6 +20,7 @@ from gridfold.result import LayerResult, Measurement, Result
 from gridfold.runtime.driver import Driver
 from gridfold.runtime.lowering import memory_bytes
 from gridfold.runtime.staging import Operands
+from gridfold.side_by_side import Tell, side_by_side
 from gridfold.tb.recording import Recording
 from gridfold.tensors import operands
 from gridfold.workload.errors import InputError
@@ -50,21 +52,31 @@ def require_inputs_fit(plan: Result, inputs: Mapping[str, ArrayLike]) -> None:
 
 
 def run_layers(
-    plan: Result, inputs: Mapping[str, ArrayLike], seed: int, bench: Bench, progress: Progress
+    plan: Result, inputs: Mapping[str, ArrayLike], seed: int, benches: Sequence[Bench], progress: Progress
 ) -> Result:
+    """Each of the `benches` runs one layer at a time."""
+    done, all_cycles = [0] * len(plan.layers), sum(row.cycles for row in plan.layers)
+
+    def run(index: int, bench: Bench, tell: Tell) -> tuple[NDArray[Any], Measurement]:
+        row = plan.layers[index]
+        with naming(row.layer):
+            outcome = _run_layer(generated(plan.hw), row, inputs, seed, bench, partial(tell, index))
+        done[index] = row.cycles
+        return outcome
+
+    def show(index: int, cycles: int) -> None:
+        done[index] = max(done[index], min(cycles, plan.layers[index].cycles))
+        progress(f"Simulating {plan.layers[index].layer.name}", sum(done), all_cycles)
+
+    if len(benches) == 1:
+        outcomes = [run(index, benches[0], show) for index in range(len(done))]
+    else:
+        outcomes = side_by_side(run, [row.cycles for row in plan.layers], benches, show)
     rows: list[LayerResult] = []
     outputs: dict[str, NDArray[Any]] = {}
-    cycles_done, all_cycles = 0, sum(row.cycles for row in plan.layers)
-    for row in plan.layers:
-
-        def report(cycles: int, row: LayerResult = row, before: int = cycles_done) -> None:
-            progress(f"Simulating {row.layer.name}", before + min(cycles, row.cycles), all_cycles)
-
-        with naming(row.layer):
-            output, measurement = _run_layer(generated(plan.hw), row, inputs, seed, bench, report)
+    for row, (output, measurement) in zip(plan.layers, outcomes, strict=True):
         rows.append(replace(row, measurement=measurement))
         outputs[output_key(row.layer, len(plan.layers) > 1, outputs)] = output
-        cycles_done += row.cycles
     return replace(plan, layers=tuple(rows), outputs=outputs)
 
 

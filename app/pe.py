@@ -1,6 +1,9 @@
 """The user's own multiplier, from `--pe FILE.py:Class`. It is code, so no description can name it."""
 
+import gc
 import runpy
+import traceback
+import warnings
 from argparse import ArgumentParser
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -56,9 +59,11 @@ class Pe:
         from gridfold.gen.verilog import to_verilog
         from gridfold.rtl.own_multiplier import OwnMultiplier
 
-        with _blaming(self.spec):
-            wrapper = OwnMultiplier(self.component(), self.latency)
+        def convert(wrapper: OwnMultiplier) -> dict[str, str]:
             return to_verilog({wrapper.module_name: wrapper})
+
+        with _blaming(self.spec):
+            return convert(OwnMultiplier(self.component(), self.latency))
 
 
 def add_option(parser: ArgumentParser) -> None:
@@ -100,4 +105,8 @@ def _blaming(spec: str) -> Iterator[None]:
     try:
         yield
     except (Exception, SystemExit) as error:
+        # Amaranth would warn of each half-built component, whenever that came to be collected.
+        with warnings.catch_warnings(action="ignore"):
+            traceback.clear_frames(error.__traceback__)
+            gc.collect()
         raise InputError(f"--pe {spec}: {type(error).__name__}: {error}") from error

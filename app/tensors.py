@@ -3,10 +3,11 @@
 import zipfile
 import zlib
 from collections.abc import Mapping, Sequence
+from importlib import import_module
 from pathlib import Path
+from types import ModuleType
 from typing import Any
 
-import ml_dtypes
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
@@ -18,7 +19,12 @@ from gridfold.workload.shapes import Layer
 
 
 def numpy_type(kind: Format) -> np.dtype[Any]:
-    return np.dtype(ml_dtypes.bfloat16 if kind.name == "bf16" else kind.numpy_name)
+    return np.dtype(_ml_dtypes().bfloat16 if kind.name == "bf16" else kind.numpy_name)
+
+
+def _ml_dtypes() -> ModuleType:
+    """Importing it takes as long as the rest of a small run."""
+    return import_module("ml_dtypes")
 
 
 def own_format(hw: Generated, given: Mapping[str, ArrayLike]) -> Dtype:
@@ -76,8 +82,8 @@ def converted(
     if array.dtype == dtype or (dtype.kind == "O" and array.dtype.kind == "U"):
         return np.array(array, dtype)
     if array.dtype == "V2":  # numpy saves bfloat16 as two untyped bytes.
-        array = array.view(ml_dtypes.bfloat16)
-    if array.dtype.kind not in "biuf" and array.dtype != ml_dtypes.bfloat16:
+        array = array.view(_ml_dtypes().bfloat16)
+    if array.dtype.kind not in "biuf" and array.dtype.name != "bfloat16":
         raise InputError(f"input {name} must hold real numbers; got {array.dtype}")
     is_float = dtype.kind not in "biu"
     with np.errstate(invalid="ignore", over="ignore"):
@@ -86,7 +92,7 @@ def converted(
     if lost.any():
         index = first_index(lost)
         if is_float:
-            takes = f"magnitudes up to {float(ml_dtypes.finfo(dtype).max):.5g}"
+            takes = f"magnitudes up to {float(_ml_dtypes().finfo(dtype).max):.5g}"
         else:
             low, high = (0, 1) if dtype.kind == "b" else (np.iinfo(dtype).min, np.iinfo(dtype).max)
             takes = f"whole numbers from {low} to {high}"

@@ -5,6 +5,7 @@ import pytest
 
 import gridfold
 from gridfold.golden.reference import reference
+from gridfold.runtime.driver import Driver
 from gridfold.workload.shapes import Conv, Gemm, Layer, Workload
 
 
@@ -76,6 +77,42 @@ def test_the_call_after_an_interrupt_starts_afresh(accelerator):
     result = accelerator.run("gemm:3x3x3", {"a": np.eye(3), "b": random(3, 3)})
     assert not result.faults
     np.testing.assert_array_equal(result.outputs["c"], random(3, 3))
+
+
+def test_layers_side_by_side_give_what_they_give_in_turn(accelerator):
+    net = Workload("net", tuple(Layer(f"fc{n % 3}", Gemm(3 + 5 * n, 9, 20 - n)) for n in range(5)))
+    alone, shared = (accelerator.run(net, jobs=jobs) for jobs in (1, 3))
+    assert not shared.faults
+    assert [row["measured"] for row in shared["layers"]] == [row["measured"] for row in alone["layers"]]
+    assert list(shared.outputs) == list(alone.outputs)
+    np.testing.assert_equal(shared.outputs, alone.outputs)
+
+
+def test_a_failure_or_an_interrupt_stops_every_simulator(accelerator, monkeypatch):
+    def interrupt(*_):
+        raise KeyboardInterrupt
+
+    def fail_the_smaller(driver, shape, *arguments, **options):
+        if shape.m == 1:
+            raise gridfold.CheckError("it broke")
+        return run(driver, shape, *arguments, **options)
+
+    minutes, run = Layer("long", Gemm(1024, 1024, 1024)), Driver.run
+    with pytest.raises(KeyboardInterrupt):
+        accelerator.run(Workload("net", (minutes, minutes)), jobs=2, progress=interrupt)
+    monkeypatch.setattr(Driver, "run", fail_the_smaller)
+    with pytest.raises(gridfold.CheckError, match="short: it broke"):
+        accelerator.run(Workload("net", (minutes, Layer("short", Gemm(1, 1, 1)))), jobs=2)
+    assert accelerator.matmul([[2], [3]], [[4]]).tolist() == [[8], [12]]
+
+
+def test_a_repeated_call_is_not_solved_again(accelerator, monkeypatch):
+    accelerator.matmul(random(2, 9), random(9, 2))
+    monkeypatch.setattr("gridfold.accelerator.solve", lambda *_, **__: pytest.fail("it searched"))
+    a, b = -random(2, 9) // 2, random(9, 2)
+    np.testing.assert_array_equal(accelerator.matmul(a, b), a @ b)
+    with pytest.raises(pytest.fail.Exception):
+        accelerator.matmul(a, b, dataflow="is")
 
 
 def test_the_manuals_example_runs(checkout, capsys):

@@ -167,6 +167,7 @@ def test_a_counter_that_differs_fails_the_run(cli, monkeypatch):
         ("map gemm:1x1x1 --mapping absent.json", "not a file"),
         ("map gemm:1x1x1 --mapping net.csv --dataflow os", "fixes its own dataflow"),
         ("run gemm:1x1x1 --seed -1", "seed"),
+        ("run gemm:1x1x1 --jobs 0", "jobs"),
         ("run gemm:1x1x1 --rtl absent", "absent"),
         ("run gemm:1x1x1 --output absent/c.npz", "cannot write"),
         ("run gemm:1x1x1 --waves absent/w.fst", "cannot write"),

@@ -58,4 +58,4 @@ def test_map_loads_no_heavy_library():
 def test_a_warm_run_loads_no_generator_or_installer(cli):
     arguments = ("run", "gemm:2x2x2", "--hw", "systolic-4x4")
     assert cli(*arguments).status == 0
-    assert not loaded_by(*arguments) & {"amaranth", "rattler"}
+    assert not loaded_by(*arguments) & {"amaranth", "ml_dtypes", "rattler"}

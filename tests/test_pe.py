@@ -1,5 +1,7 @@
 """The user's own multiplier."""
 
+import gc
+
 import numpy as np
 import pytest
 
@@ -72,13 +74,16 @@ def test_the_example_passes_and_a_model_that_differs_from_it_fails(cli, example,
         ("import Any", "import", "SyntaxError"),
         ("+ MEAN_LOSS", "* 0.5", "integers"),
         ('"b": In(signed(9))', '"b": In(8)', "port b"),
+        ("return m", "raise KeyError('no')", "KeyError"),
     ],
 )
-def test_a_bad_file_is_refused_with_its_cause(cli, example, tmp_path, old, new, cause):
+def test_a_bad_file_is_refused_with_its_cause(cli, example, tmp_path, recwarn, old, new, cause):
     (file := tmp_path / "bad.py").write_text(example.read_text().replace(old, new))
     run = cli("run", "gemm:4x4x4", "--hw", "systolic-2x2", *SET, "--pe", f"{file}:Truncated")
     assert run.status == 2
     assert cause in run.err
+    gc.collect()
+    assert not recwarn
 
 
 def test_a_sweep_prices_it_and_confirms_with_it(example):

@@ -16,6 +16,9 @@ def arguments(parser: ArgumentParser) -> None:
     output.add_options(parser)
     add = parser.add_argument
     add("--output", type=Path, metavar="FILE.npz", help="save the results")
+    add(
+        "--jobs", type=int, metavar="N", help="simulators for independent layers (default: one for each core)"
+    )
     add("--rtl", type=Path, metavar="DIR", help="simulate the Verilog in a folder that `gen` wrote")
     add(
         "--device", metavar="serial:PORT", help="run on a board that `synth` built for, or on simulated-board"
@@ -45,6 +48,7 @@ def execute(args: Namespace) -> list[str]:
             inputs,
             seed=args.seed,
             output=args.output,
+            jobs=args.jobs,
             progress=progress,
             **options.mapping_keywords(args),
         )

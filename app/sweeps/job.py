@@ -64,7 +64,7 @@ class Job:
 
         self._require_same_code()
         with Accelerator(hw, pe=self.pe) as accelerator:
-            results = [accelerator.run(work.workload, **self.keywords) for work in self.works]
+            results = [accelerator.run(work.workload, jobs=1, **self.keywords) for work in self.works]
         costs = [result.measured for result in results if result.measured]
         runs = [row.measurement for result in results for row in result.layers]
         errors = [run.deviation.rms / (run.deviation.exact_rms or 1) for run in runs if run and run.deviation]
