@@ -4,6 +4,7 @@ from typing import Any
 
 from gridfold.arch.generated import Generated
 from gridfold.arch.hardware import Hardware
+from gridfold.arch.mavec import Mavec
 from gridfold.arch.modelled import Modelled
 from gridfold.mapping.slots import Causes, by_class, causes_of, weighted_sum
 from gridfold.result import Result
@@ -82,20 +83,21 @@ def _verdict(causes: Causes, hw: Hardware, cost: dict[str, Any], flow: str | Non
 def _edge(share: str, causes: Causes, hw: Hardware, cost: dict[str, Any], flow: str | None) -> str:
     if isinstance(hw, Modelled):
         return f"Idle PEs take {share}: the mapping does not spread evenly over all {hw.pes:,}."
-    from gridfold.mapping.generated.slots import PLACEMENT
+    from gridfold.mapping.generated.slots import placement
 
     cause = max(("idle_rows", "idle_cols", "extra_macs"), key=causes.__getitem__)
     text = f"Idle PEs at edges take {share}, mostly as {CAUSE_LABELS[cause]}"
     if flow is None or cause == "extra_macs":
         return f"{text}."
     side, size, name = (0, hw.rows, "rows") if cause == "idle_rows" else (1, hw.cols, "columns")
-    return f"{text}: the folds of {_AXIS_NAMES[PLACEMENT[flow][side]]} do not fill the array's {size} {name}."
+    axis = _AXIS_NAMES[placement(hw, flow)[side]]
+    return f"{text}: the folds of {axis} do not fill the array's {size} {name}."
 
 
 def _fill_drain(share: str, causes: Causes, hw: Hardware, cost: dict[str, Any], flow: str | None) -> str:
     if causes["last_drain"] > causes["between_passes"]:
         reason = "the work is short beside the time that the last sums need to leave the array"
-    elif flow in ("packed", "reserved"):
+    elif flow and isinstance(hw, Mavec):
         reason = "the sites wait while a window is read or a fold is programmed"
     elif flow == "dw":
         reason = "the PEs wait while each window's new taps are read"

@@ -7,7 +7,7 @@ from msgspec import Meta
 from gridfold.arch import timing
 from gridfold.arch.formats import Dtype
 from gridfold.arch.messages import FIELD_BITS
-from gridfold.arch.shell import LAYOUTS, Flow, Picojoules, Shell, ram_pj
+from gridfold.arch.shell import Flow, Picojoules, Shell, ram_pj
 
 # Sites along a side of each level.
 SITE_M, TILE, QUAD, CORE = 4, 16, 256, 512
@@ -38,7 +38,7 @@ class Mavec(Shell, frozen=True, kw_only=True):
 
     @property
     def flows(self) -> tuple[Flow, ...]:
-        return LAYOUTS
+        return ("packed", "direct", "dw", "reserved")
 
     @property
     def vector_lanes(self) -> int:

@@ -13,12 +13,14 @@ from gridfold.workload.errors import InputError
 
 Dataflow = Literal["os", "ws", "is", "dw"]
 Layout = Literal["packed", "reserved"]
-# How a layer meets the fabric: a systolic array's dataflow, or MAVeC's layout.
-Flow = Dataflow | Layout
+# The packed layout's ways to take inputs, other than by the shift.
+Feed = Literal["direct", "dw"]
+# How a layer meets the fabric: a systolic array's dataflow, or MAVeC's layout or feed.
+Flow = Dataflow | Layout | Feed
 DATAFLOWS: tuple[Dataflow, ...] = ("os", "ws", "is", "dw")
 LAYOUTS: tuple[Layout, ...] = ("packed", "reserved")
 # A descriptor names a flow by its place here.
-FLOWS: tuple[Flow, ...] = (*DATAFLOWS, *LAYOUTS)
+FLOWS: tuple[Flow, ...] = (*DATAFLOWS, *LAYOUTS, "direct")
 
 Kib = Annotated[int, Meta(ge=1, le=16384)]
 Picojoules = Annotated[float, Meta(ge=0, le=1e9)]

@@ -7,7 +7,7 @@ from typing import Annotated, Any, Literal
 import msgspec
 from msgspec import Meta, Struct
 
-from gridfold.arch.shell import Dataflow, Flow, Layout
+from gridfold.arch.shell import Dataflow, Feed, Flow, Layout
 from gridfold.workload.errors import InputError
 from gridfold.workload.shapes import MAX_EXTENT, Shape
 
@@ -30,6 +30,7 @@ class Mapping(Struct, frozen=True, forbid_unknown_fields=True, omit_defaults=Tru
     keep: dict[str, list[Tensor]]
     dataflow: Dataflow | None = None
     layout: Layout | None = None
+    feed: Feed | None = None
     split_bytes: dict[Literal["a", "b"], Size] | None = None
     overlap: bool | None = None
     block: dict[str, Size] | None = None
@@ -52,7 +53,7 @@ class Mapping(Struct, frozen=True, forbid_unknown_fields=True, omit_defaults=Tru
 
     @property
     def flow(self) -> Flow | None:
-        return self.dataflow or self.layout
+        return self.dataflow or self.feed or self.layout
 
     @property
     def spatial(self) -> dict[str, int]:

@@ -6,7 +6,7 @@ from gridfold.arch.generated import Generated
 from gridfold.arch.hardware import Hardware
 from gridfold.arch.mavec import Mavec
 from gridfold.arch.modelled import Modelled
-from gridfold.arch.shell import Dataflow, Flow, Layout
+from gridfold.arch.shell import LAYOUTS, Dataflow, Flow, Layout
 from gridfold.mapping.cost import OBJECTIVES, Cost, Objective
 from gridfold.mapping.nest import Mapping
 from gridfold.mapping.space import Space
@@ -36,24 +36,30 @@ class Goal(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
             return
         if self.divisors_only:
             raise InputError(f"divisors-only applies to model-only hardware; {hw.name} is generated")
+        choices = LAYOUTS if isinstance(hw, Mavec) else hw.flows
         for key, flow in (("dataflow", self.dataflow), ("layout", self.layout)):
             if flow and key != hw.flow_key:
-                raise InputError(f"{hw.name} has no {key}; it has a {hw.flow_key}: {', '.join(hw.flows)}")
-            if flow and flow not in hw.flows:
+                raise InputError(f"{hw.name} has no {key}; it has a {hw.flow_key}: {', '.join(choices)}")
+            if flow and flow not in choices:
                 raise InputError(
-                    f"the {key} must be one of {', '.join(hw.flows)}, which {hw.name} has; got {flow!r}"
+                    f"the {key} must be one of {', '.join(choices)}, which {hw.name} has; got {flow!r}"
                 )
 
     def flows(self, shape: Shape, hw: Generated) -> tuple[Flow, ...]:
-        """The dataflows or the layout that the search may use. Left free, a depthwise layer takes dw."""
+        """Those that the search may use. Left free, a depthwise layer takes dw."""
         from gridfold.mapping.generated.plan import flows_for
+        from gridfold.mapping.generated.shift import is_slow
 
         able = flows_for(shape, hw)
         asked = (self.layout or DEFAULT_LAYOUT) if isinstance(hw, Mavec) else self.dataflow
         if not able or asked not in (None, *able):
             reason = "is only for depthwise layers" if asked == "dw" else "cannot read b as it lies in memory"
             raise InputError(f"{asked or hw.name} {reason}")
-        return (asked,) if asked else ("dw",) if "dw" in able else able
+        if asked in (None, "packed") and "dw" in able:
+            return ("dw",)
+        if asked == "packed" and is_slow(shape):
+            return ("packed", "direct")
+        return (asked,) if asked else able
 
     def admits(self, shape: Shape, mapping: Mapping) -> bool:
         return (

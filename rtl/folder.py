@@ -219,6 +219,7 @@ class Folder(wiring.Component):
         if isinstance(hw, Mavec):
             channels = layer.size("channels", step.last) - layer.in_elements(x)
             touched = Mux(ends_run, channels, layer.in_elements(chunk_step) + (next_phase != 0))
+            touched = Mux(layer.runs("dw"), filters, Mux(layer.runs("direct"), depth, touched))
             waits = Mux(layer["serial"], hw.fabric_latency("reserved"), hw.min_pass)
             fields |= {"channels": register(m, touched, "channels"), "phase": phase, "cycles": waits}
         else:

@@ -17,8 +17,7 @@ from gridfold.arch.descriptor import (
 )
 from gridfold.arch.formats import FORMATS
 from gridfold.arch.generated import Generated
-from gridfold.arch.mavec import Mavec
-from gridfold.arch.shell import FLOWS
+from gridfold.arch.shell import FLOWS, LAYOUTS
 from gridfold.mapping.generated import shift
 from gridfold.mapping.generated.notation import to_plan
 from gridfold.mapping.generated.plan import Plan, reads_filters
@@ -102,8 +101,8 @@ def weight_bytes(shape: Shape, plan: Plan, b: NDArray[Any]) -> NDArray[np.uint8]
         return [*leading, (slice(count, None), slice(count * whole, None), last)]
 
     # By filter (2), channel (4), band of kernel rows (6), row in the band (7) and kernel column (9).
-    within = (2, 6, 7, 9, 4) if plan.schedule.flow == "is" else (6, 7, 9, 4, 2)
-    if isinstance(plan.hw, Mavec):
+    within = (2, 6, 7, 9, 4) if reads_filters(plan.schedule.flow) else (6, 7, 9, 4, 2)
+    if plan.schedule.flow in LAYOUTS:
         weights, within = weights[..., ::-1], (2, 6, 4, 7, 9)
     for (f_blocks, filters, f_size), (c_blocks, channels, c_size) in product(
         parts("filters"), parts("channels")
@@ -195,7 +194,7 @@ def _input_fields(plan: Plan, address: int) -> _Fields:
             fields[f"local_{name}_step_{axis}"] = inputs * local * window.padded
     tap_step_y = plan.volume.y.dilation // plan.y_spacing * plan.local_row
     tap_step_x = plan.volume.x.dilation // plan.x_spacing * plan.local_pixel
-    old_taps = plan.block.kernel_cols - shift.new_taps(plan.volume.x, plan.block.kernel_cols)
+    old_taps = plan.window_taps - shift.new_taps(plan.volume.x, plan.window_taps)
     return fields | {
         "tap_step_y": tap_step_y,
         "run_step_y": tap_step_y * plan.fold_rows,
@@ -239,7 +238,7 @@ def _pass_fields(plan: Plan) -> _Fields:
     fold, sizes = plan.schedule.fold, plan.sizes
     reads = sizes["cols"]
     if plan.volume.depthwise:
-        reads = [shift.row_taps(plan.volume.x, plan.block.kernel_cols, cols) for cols in reads]
+        reads = [shift.row_taps(plan.volume.x, plan.window_taps, cols) for cols in reads]
     return {
         **{axis: plan.sizes[axis] for axis in (*PIXEL_AXES, "filters")},
         "pixels": [prod(each) for each in product(reads, sizes["rows"], sizes["images"])],
@@ -255,9 +254,9 @@ def _pass_fields(plan: Plan) -> _Fields:
 
 
 def _shift_fields(plan: Plan) -> _Fields:
-    schedule, window, taps = plan.schedule, plan.volume.x, plan.block.kernel_cols
-    # MAVeC has a column for each tap of a channel. In a systolic run, channels come one after another.
-    channels, taps_past = divmod(schedule.fold.depth, plan.taps_per_run if isinstance(plan.hw, Mavec) else 1)
+    schedule, window, taps = plan.schedule, plan.volume.x, plan.window_taps
+    # MAVeC's shift has a column for each tap of a channel. In other runs, channels come one after another.
+    channels, taps_past = divmod(schedule.fold.depth, plan.taps_per_run if schedule.flow in LAYOUTS else 1)
     return {
         "chunk_step": channels * plan.element,
         "phase_step": taps_past,

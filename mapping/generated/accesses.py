@@ -69,7 +69,7 @@ def access_counts(volume: Volume, hw: Generated, repeats: Repeats) -> dict[Acces
         # A weight passes through the one memory above its site. A multicast reaches every row, in use or not.
         for level, copies in (("tile", hw.tile_rows), ("site_m", hw.rows // SITE_M)):
             for kind in ("reads", "fills"):
-                counts[level, "a", kind] = windows * repeats.filter_folds * copies
+                counts[level, "a", kind] = windows * a_readers * copies
                 counts[level, "b", kind] = b_served
     return counts
 

@@ -17,7 +17,7 @@ def fold_report(shape: Shape, hw: Mavec, mapping: Mapping) -> dict[str, str | fl
     columns = weights + (weights // plan.block.kernel_cols if schedule.flow == "reserved" else 0)
     image_blocks = plan.volume.groups * repeats.partial_sums
     return {
-        "layout": schedule.flow,
+        "layout": mapping.layout or schedule.flow,
         "occupancy": rows * columns / hw.pes,
         "channels_per_fold": weights / plan.taps_per_run,
         "filter_folds": image_blocks * repeats.filter_folds,

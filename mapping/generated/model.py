@@ -3,12 +3,12 @@
 from collections.abc import Mapping as Table
 
 from gridfold.arch.generated import Generated
-from gridfold.arch.mavec import Mavec
+from gridfold.arch.shell import LAYOUTS
 from gridfold.mapping.cost import Cost
 from gridfold.mapping.generated import shift
 from gridfold.mapping.generated.accesses import Access, Repeats, access_counts, element_pj, energy_pj
 from gridfold.mapping.generated.notation import to_plan
-from gridfold.mapping.generated.plan import Plan, shifts
+from gridfold.mapping.generated.plan import Plan
 from gridfold.mapping.generated.volume import ceil_div, loaded_inputs
 from gridfold.mapping.generated.walk import Totals, walk
 from gridfold.mapping.nest import TENSORS, Mapping
@@ -65,10 +65,8 @@ def plan_repeats(plan: Plan) -> Repeats:
 
     chunks = runs * folds(plan.blocks("channels"), fold.depth, plan.taps_per_run)
     rows = loaded_inputs(volume.y, block.rows, block.kernel_rows)
-    across, channels = shift.real_taps(volume.x, block.cols), volume.channels
-    if shifts(plan.hw, schedule.flow):
-        across = shift.real_reads(volume.x, block.cols, block.kernel_cols)
-    if isinstance(plan.hw, Mavec):
+    across, channels = shift.real_reads(volume.x, block.cols, plan.window_taps), volume.channels
+    if schedule.flow in LAYOUTS:
         channels = sum(
             shift.channels_read(size, plan.taps_per_run, fold.depth) * count
             for size, count in plan.blocks("channels")

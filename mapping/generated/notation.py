@@ -3,22 +3,22 @@
 from math import prod
 
 from gridfold.arch.generated import Generated
-from gridfold.arch.mavec import MAX_TAPS, Mavec
-from gridfold.arch.shell import DATAFLOWS, LAYOUTS, Flow
-from gridfold.mapping.generated.plan import Block, Fold, Plan, Schedule, flows_for, largest_fold
+from gridfold.arch.mavec import Mavec
+from gridfold.arch.shell import DATAFLOWS, FLOWS, LAYOUTS, Flow
+from gridfold.mapping.generated.plan import Block, Fold, Plan, Schedule, flows_for, largest_fold, most_taps
 from gridfold.mapping.generated.volume import Volume, ceil_div
 from gridfold.mapping.nest import REUSE_AXIS, TENSORS, Loop, Mapping, Tensor, visits
 from gridfold.workload.errors import InputError
 from gridfold.workload.shapes import Gemm, Shape
 
-STATIONARY: dict[Flow, Tensor] = {"os": "c", "ws": "b", "is": "a", "dw": "b", "packed": "b", "reserved": "b"}
+STATIONARY: dict[Flow, Tensor] = dict.fromkeys(FLOWS, "b") | {"os": "c", "is": "a"}
 _AXES = ("m", "n", "k")
 _LEVELS = ("dram", "sram", "spatial", "rf")
 
 
 def to_mapping(shape: Shape, plan: Plan) -> Mapping:
     schedule, block = plan.schedule, plan.block
-    trips = _trips(plan)
+    trips, flow, is_mavec = _trips(plan), schedule.flow, isinstance(plan.hw, Mavec)
     order = ["n", "m", "k"] if schedule.filters_outer else ["m", "n", "k"]
     held: list[Tensor] = [
         t for t, holds in zip(TENSORS, (schedule.hold_a, schedule.hold_b), strict=False) if holds
@@ -36,8 +36,9 @@ def to_mapping(shape: Shape, plan: Plan) -> Mapping:
     return Mapping(
         loops={"dram": level(order[:cut]), "sram": level(order[cut:]), "spatial": spatial, "rf": within},
         keep={"sram": [*held, "c"], "rf": [STATIONARY[schedule.flow]]},
-        dataflow=schedule.flow if schedule.flow in DATAFLOWS else None,
-        layout=schedule.flow if schedule.flow in LAYOUTS else None,
+        dataflow=flow if flow in DATAFLOWS and not is_mavec else None,
+        layout=(flow if flow in LAYOUTS else "packed") if is_mavec else None,
+        feed=flow if flow in ("direct", "dw") and is_mavec else None,
         split_bytes={"a": schedule.split, "b": plan.hw.scratchpad_bytes - schedule.split},
         overlap=schedule.overlap,
         block=None if isinstance(shape, Gemm) else block._asdict(),
@@ -48,9 +49,11 @@ def to_plan(shape: Shape, hw: Generated, mapping: Mapping) -> Plan:
     """Raises InputError, naming the rule, if `hw` cannot run `mapping`."""
     volume, flow = Volume.of(shape, depthwise=mapping.flow == "dw"), mapping.flow
     _require(not (mapping.dataflow and mapping.layout), "it may have a dataflow or a layout, not both")
-    _require(flow in hw.flows, f"{hw.flow_key} must be one of {', '.join(hw.flows)}; got {flow}")
+    choices, chosen = LAYOUTS if isinstance(hw, Mavec) else hw.flows, getattr(mapping, hw.flow_key)
+    _require(chosen in choices, f"{hw.flow_key} must be one of {', '.join(choices)}; got {chosen}")
+    _require(not mapping.feed or mapping.layout == "packed", "only the packed layout has a feed")
     assert flow is not None
-    _require(flow in flows_for(shape, hw), f"{hw.flow_key} {flow} cannot run this layer")
+    _require(flow in flows_for(shape, hw), f"{flow} cannot run this layer")
     _require(set(mapping.loops) <= set(_LEVELS), f"the levels are {', '.join(_LEVELS)}")
     _require(set(mapping.keep) <= {"sram", "rf"}, "only sram and rf keep tensors")
     loops = {level: mapping.temporal(level) for level in ("dram", "sram", "rf")}
@@ -72,9 +75,7 @@ def to_plan(shape: Shape, hw: Generated, mapping: Mapping) -> Plan:
         "c" in kept and "k" not in order[:-1], "sums stay on chip: sram keeps c, and k is inside m and n"
     )
     stationary = STATIONARY[flow]
-    _require(
-        mapping.keep.get("rf") == [stationary], f'with {hw.flow_key} {flow}, keep.rf is ["{stationary}"]'
-    )
+    _require(mapping.keep.get("rf") == [stationary], f'with {flow}, keep.rf is ["{stationary}"]')
 
     def holds(tensor: Tensor) -> bool:
         axis = REUSE_AXIS[tensor]
@@ -138,15 +139,10 @@ def _block(shape: Shape, volume: Volume, mapping: Mapping, extents: dict[str, in
 
 
 def _fold(hw: Generated, flow: Flow, block: Block, spatial: dict[str, int]) -> Fold:
-    if isinstance(hw, Mavec):
-        _require(
-            block.kernel_cols <= MAX_TAPS, f"block.kernel_cols is at most {MAX_TAPS}, the reach of the shift"
-        )
-    elif flow == "dw":
-        _require(
-            spatial["k"] == block.kernel_cols <= hw.depthwise_taps,
-            f"with dataflow dw, spatial k is block.kernel_cols, and at most {hw.depthwise_taps}",
-        )
+    widest = most_taps(hw, flow)
+    _require(block.kernel_cols <= widest, f"block.kernel_cols is at most {widest}, the reach of the shift")
+    if flow == "dw" and not isinstance(hw, Mavec):
+        _require(spatial["k"] == block.kernel_cols, "with dataflow dw, spatial k is block.kernel_cols")
     if flow == "reserved":
         taps, columns = block.kernel_rows * block.kernel_cols, block.kernel_rows * (block.kernel_cols + 1)
         _require(
@@ -160,7 +156,7 @@ def _fold(hw: Generated, flow: Flow, block: Block, spatial: dict[str, int]) -> F
         _AXES, largest_fold(hw, flow, block.kernel_rows, block.kernel_cols), strict=True
     ):
         most = 1 if axis == streamed else largest
-        _require(spatial[axis] <= most, f"with {hw.flow_key} {flow}, spatial {axis} is at most {most}")
+        _require(spatial[axis] <= most, f"with {flow}, spatial {axis} is at most {most}")
         sizes.append(largest if axis == streamed else spatial[axis])
     return Fold(*sizes)
 

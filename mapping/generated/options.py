@@ -9,10 +9,16 @@ from typing import NamedTuple
 import numpy as np
 
 from gridfold.arch.generated import Generated
-from gridfold.arch.mavec import MAX_TAPS, Mavec
-from gridfold.arch.shell import Flow
+from gridfold.arch.shell import LAYOUTS, Flow
 from gridfold.mapping.generated import shift
-from gridfold.mapping.generated.plan import largest_fold, packs_taps, result_bytes, shifts, sum_pitch
+from gridfold.mapping.generated.plan import (
+    largest_fold,
+    most_taps,
+    packs_taps,
+    result_bytes,
+    shifts,
+    sum_pitch,
+)
 from gridfold.mapping.generated.timeline import parameter_beats, slice_cycles
 from gridfold.mapping.generated.volume import Volume, Window, ceil_div, loaded_inputs
 from gridfold.mapping.space import Floats, Ints
@@ -63,10 +69,11 @@ class Options:
 def cases(volume: Volume, hw: Generated, flows: Sequence[Flow]) -> list[Case]:
     """A block takes whole kernel rows, or a part of one."""
     rows, cols = volume.y.kernel, volume.x.kernel
-    widest = MAX_TAPS if isinstance(hw, Mavec) else hw.depthwise_taps if volume.depthwise else cols
-    kernels = [(taps, cols) for taps in _divisors(rows, rows) if cols <= widest]
-    kernels += [(1, taps) for taps in _divisors(cols, min(widest, cols - 1))]
-    found = [Case(flow, *kernel) for flow in flows for kernel in kernels]
+    found = []
+    for flow in flows:
+        widest = most_taps(hw, flow)
+        found += [Case(flow, taps, cols) for taps in _divisors(rows, rows) if cols <= widest]
+        found += [Case(flow, 1, taps) for taps in _divisors(cols, min(widest, cols - 1))]
     # A kernel may be too large for reserved columns.
     found = [case for case in found if largest_fold(hw, *case).depth]
     return found[:1] if _as_published(volume, hw, found[0]) else found
@@ -201,9 +208,9 @@ def channel_options(volume: Volume, hw: Generated, case: Case) -> Columns:
     fold, length = largest_fold(hw, *case).depth, volume.channels
     taps = case.kernel_rows * case.kernel_cols
     kernel_trips = volume.y.kernel * volume.x.kernel // taps
-    is_mavec, element = isinstance(hw, Mavec), hw.format.bytes
+    by_channel, element = case.flow in LAYOUTS, hw.format.bytes
     # The fewest channels that fill whole folds.
-    unit = fold // gcd(fold, taps if case.flow == "reserved" else case.kernel_cols if is_mavec else 1)
+    unit = fold // gcd(fold, taps if case.flow == "reserved" else case.kernel_cols if by_channel else 1)
     size = block_sizes(
         length,
         unit,
@@ -221,7 +228,7 @@ def channel_options(volume: Volume, hw: Generated, case: Case) -> Columns:
         **_trips(trips * kernel_trips),
     }
     packed, pace, read = np.where(size == length, case.kernel_cols, 1), np.ones_like(size), sizes
-    if is_mavec:
+    if by_channel:
         rows = shift.fold_rows(*case, size, fold)
         packed, pace = rows * case.kernel_cols, shift.tap_cycles(case.flow, volume.x, case.kernel_cols, rows)
         read = np.where(rows > 1, sizes, shift.channels_read(sizes, case.kernel_cols, fold))

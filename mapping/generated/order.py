@@ -3,6 +3,7 @@
 from itertools import product
 
 from gridfold.arch.mavec import Mavec
+from gridfold.arch.shell import LAYOUTS
 from gridfold.mapping.generated.plan import Plan
 
 
@@ -18,7 +19,7 @@ def summation_order(plan: Plan) -> list[list[list[int]]]:
     ):
         channels = range(first, min(first + block.channels, volume.channels))
         down, across = range(top, top + block.kernel_rows), range(left, left + block.kernel_cols)
-        if isinstance(plan.hw, Mavec):
+        if plan.schedule.flow in LAYOUTS:
             bands = _cut(list(down), plan.fold_rows)
             taps = [(c, r, s) for band in bands for c, r, s in product(channels, band, reversed(across))]
         else:

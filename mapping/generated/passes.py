@@ -86,7 +86,7 @@ def mavec_passes(hw: Mavec, work: Work, taps: int, new_taps: int, tap_cycles: in
 
     def one_pass(m: int, n: int, k: int, ends_fold: bool) -> Stretch:
         active = 0
-        for weight in range(k if work.trace else 0):
+        for weight in range((n if work.flow == "dw" else k) * work.trace):
             column = weight + (weight // taps if work.flow == "reserved" else 0)
             active |= reading.active << hw.skew(column)
         return Stretch(cycles, active, reading.cycles)
@@ -118,7 +118,7 @@ def block_passes(plan: Plan, rows: int, cols: int, filters: int, channels: int, 
     runs, run = plan.taps // plan.taps_per_run, plan.taps_per_run * channels
     work = Work(schedule.flow, schedule.fold, schedule.overlap, trace, rows, cols, filters, runs, run)
     if isinstance(hw, Mavec):
-        window, taps = plan.volume.x, plan.block.kernel_cols
+        window, taps = plan.volume.x, plan.window_taps
         tap_cycles = shift.tap_cycles(schedule.flow, window, taps, plan.fold_rows)
         return mavec_passes(hw, work, taps, shift.new_taps(window, taps), tap_cycles)
     if schedule.flow == "dw":

@@ -9,11 +9,11 @@ from typing import Any, NamedTuple
 from gridfold.arch.descriptor import PIXEL_AXES, REDUCTION_AXES
 from gridfold.arch.formats import SUM_BYTES
 from gridfold.arch.generated import Generated
-from gridfold.arch.mavec import Mavec
+from gridfold.arch.mavec import MAX_TAPS, Mavec
 from gridfold.arch.shell import LAYOUTS, Flow
 from gridfold.mapping.generated import shift
 from gridfold.mapping.generated.volume import MAX_BORDER_STEPS, Volume, ceil_div, is_depthwise, round_up
-from gridfold.workload.shapes import Shape
+from gridfold.workload.shapes import MAX_EXTENT, Shape
 
 
 class Block(NamedTuple):
@@ -71,7 +71,7 @@ def flows_for(shape: Shape, hw: Generated) -> tuple[Flow, ...]:
 
 def reads_filters(flow: Flow) -> bool:
     """Whether a read of the weights is along one filter, rather than across the filters."""
-    return flow in ("is", *LAYOUTS)
+    return flow in ("is", "direct", *LAYOUTS)
 
 
 def result_bytes(hw: Generated, post: bool) -> int:
@@ -81,6 +81,8 @@ def result_bytes(hw: Generated, post: bool) -> int:
 def largest_fold(hw: Generated, flow: Flow, kernel_rows: int, kernel_cols: int) -> Fold:
     """The axis that streams through the array is bounded only by the accumulator."""
     streamed = hw.accumulator_words
+    if isinstance(hw, Mavec) and flow == "dw":
+        return Fold(streamed, min(hw.rows, hw.cols), 1)
     if isinstance(hw, Mavec):
         whole_channels = hw.cols // (kernel_rows * (kernel_cols + 1))
         return Fold(
@@ -101,12 +103,20 @@ def sum_pitch(hw: Generated, flow: Flow, filters: Any) -> Any:
 
 def shifts(hw: Generated, flow: Flow) -> bool:
     """Whether a window reads only the taps that the one before did not have."""
-    return isinstance(hw, Mavec) or flow == "dw"
+    return flow in LAYOUTS if isinstance(hw, Mavec) else flow == "dw"
+
+
+def most_taps(hw: Generated, flow: Flow) -> int:
+    """The most kernel columns in a block."""
+    if not shifts(hw, flow):
+        return MAX_EXTENT
+    return MAX_TAPS if isinstance(hw, Mavec) else hw.depthwise_taps
 
 
 def packs_taps(volume: Volume, kernel_cols: int, channels: Any, spacing: Any) -> Any:
     """Whether the taps of a kernel row lie side by side on chip, so that one pass can take several."""
-    return (channels == volume.channels) & ((spacing == volume.x.dilation) | (kernel_cols == 1))
+    side_by_side = (spacing == volume.x.dilation) & (not volume.depthwise)
+    return (channels == volume.channels) & (side_by_side | (kernel_cols == 1))
 
 
 class Plan:
@@ -146,11 +156,12 @@ class Plan:
 
         # Passes cut the block's reduction into runs, some taps of all its channels, and those into chunks.
         self.fold_rows: int = 1
-        if isinstance(hw, Mavec):
+        if schedule.flow in LAYOUTS:
             self.fold_rows = shift.fold_rows(schedule.flow, *block[4:], schedule.fold.depth)
-        packed = shifts(hw, schedule.flow) or packs_taps(
-            volume, block.kernel_cols, block.channels, self.x_spacing
-        )
+        self.shifts = shifts(hw, schedule.flow)
+        # The kernel columns that the shift keeps in step.
+        self.window_taps = block.kernel_cols if self.shifts else 1
+        packed = self.shifts or packs_taps(volume, block.kernel_cols, block.channels, self.x_spacing)
         self.runs_across = 1 if packed else block.kernel_cols
         self.taps_per_run = self.fold_rows * block.kernel_cols // self.runs_across
         self.sum_pitch: int = sum_pitch(hw, schedule.flow, block.filters)

@@ -5,7 +5,11 @@ from math import gcd
 from typing import Any
 
 from gridfold.arch.shell import Flow
-from gridfold.mapping.generated.volume import Window, ceil_div, covered
+from gridfold.mapping.generated.volume import Volume, Window, ceil_div, covered
+from gridfold.workload.shapes import Shape
+
+# The share of cycles that the shift may lose before the search also tries doing without it.
+TOLERATED_LOSS = 1 / 8
 
 
 def new_taps(window: Window, taps: int) -> int:
@@ -16,6 +20,12 @@ def new_taps(window: Window, taps: int) -> int:
 def row_taps(window: Window, taps: int, outputs: Any) -> Any:
     """The taps read for a row of `outputs`, whose first window is all new."""
     return taps + (outputs - 1) * new_taps(window, taps)
+
+
+def is_slow(shape: Shape) -> bool:
+    """Whether a stride, or short rows, make windows cost well over a read each."""
+    window = Volume.of(shape).x
+    return row_taps(window, window.kernel, window.outputs) > (1 + TOLERATED_LOSS) * window.outputs
 
 
 def fold_rows(layout: Flow, kernel_rows: int, kernel_cols: int, channels: Any, depth: int) -> Any:

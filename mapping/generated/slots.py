@@ -1,14 +1,18 @@
 """The slots of a plan in which a PE does not multiply, by cause."""
 
 from gridfold.arch import timing
+from gridfold.arch.generated import Generated
+from gridfold.arch.mavec import Mavec
 from gridfold.mapping.generated.model import plan_repeats
 from gridfold.mapping.generated.passes import block_passes
 from gridfold.mapping.generated.plan import Plan
 from gridfold.mapping.generated.timeline import Timeline, end_cycles, start_cycles
 from gridfold.mapping.generated.walk import feeder_cycles
 
-# The axes on the array's rows and on its columns, and the one that streams through it.
-PLACEMENT = {"os": "mnk", "ws": "knm", "is": "kmn", "dw": "knm", "packed": "nkm", "reserved": "nkm"}
+
+def placement(hw: Generated, flow: str) -> str:
+    """The axes on the array's rows and on its columns, and the one that streams through it."""
+    return "nkm" if isinstance(hw, Mavec) else {"os": "mnk", "is": "kmn"}.get(flow, "knm")
 
 
 def losses(plan: Plan, cycles: int) -> dict[str, int]:
@@ -17,7 +21,7 @@ def losses(plan: Plan, cycles: int) -> dict[str, int]:
     repeats = plan_repeats(plan)
     sizes = {"m": plan.pixels, "n": volume.filters, "k": volume.depth}
     folds = {"m": repeats.pixel_folds, "n": repeats.filter_folds, "k": repeats.partial_sums}
-    down, across, streamed = PLACEMENT[flow]
+    down, across, streamed = placement(hw, flow)
     waves = volume.groups * folds[down] * folds[across] * sizes[streamed]
     in_used_rows = volume.groups * sizes[down] * folds[across] * sizes[streamed] * hw.cols
 

@@ -27,7 +27,8 @@ def cue_layout(hw: Mavec) -> data.StructLayout:
 
 class MavecFeeder(Feeder):
     """Port a reads a vector of channels for each tap that is new to the window, in each of the fold's
-    kernel rows. At the start of an output row all taps are new. Port b reads a filter a cycle.
+    kernel rows. At the start of an output row all taps are new. Port b reads a filter a cycle,
+    or in a depthwise layer one weight of every filter at once.
     `cue` and `target` come out in the cycle in which the scratchpad answers.
     """
 
@@ -67,8 +68,10 @@ class MavecFeeder(Feeder):
         )
         self.read_inputs(m, cue.shifts, now.channels, here.image, y, x)
 
-        programming, _ = self.countdown(m, "filters", takes, new.filters)
-        self.read_weights(m, takes, programming, now.depth)
+        is_dw = layer.runs("dw")
+        columns = wire(m, Mux(is_dw, now.channels, now.depth), "columns")
+        programming, _ = self.countdown(m, "filters", takes, Mux(is_dw, 1, new.filters))
+        self.read_weights(m, ~is_dw | new.starts_fold, programming, columns)
         row = Signal.like(cue.row, name="row", reset_less=True)
         m.d.sync += row.eq(Mux(takes, 0, row + 1))
 
@@ -89,7 +92,7 @@ class MavecFeeder(Feeder):
             cue.kernel_row.eq(kernel_row),
             cue.commits.eq(Mux(layer.runs("reserved"), register(m, begins, "began", reset=True), begins)),
             cue.fires.eq(reading & ends_tap & (taps_left == 1)),
-            cue.depth.eq(now.depth),
+            cue.depth.eq(columns),
             cue.phase.eq(now.phase),
         ]
         address = Signal.like(target.address, name="sum_address", reset_less=True)

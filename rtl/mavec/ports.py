@@ -19,7 +19,8 @@ class Ports(wiring.Component):
     """A fold runs channel by channel, then by kernel row, then by tap with the newest first.
 
     So a column takes its next value from its left neighbour, and only each group's first column takes
-    one from the scratchpad. Latency: 1 to `programs`, and 2 to `multicasts`.
+    one from the scratchpad. A depthwise fold is the diagonal: column n programs row n alone.
+    Latency: 1 to `programs`, and 2 to `multicasts`.
     """
 
     a: Signal
@@ -38,6 +39,7 @@ class Ports(wiring.Component):
         m = Module()
         hw, cue, taps, bits = self.hw, self.cue, self.layer["taps"], self.hw.operand_bits
         reserved = register(m, self.layer.runs("reserved"), "reserved")
+        is_dw = register(m, self.layer.runs("dw"), "is_dw")
         places = self._places(m, reserved)
 
         inputs = _spread(m, lanes(self.a, bits), [place.repeats for place in places], "input")
@@ -62,7 +64,7 @@ class Ports(wiring.Component):
                 Signal(MULTICAST, name=f"multicast{column}"),
             )
             ends_group = reserved & (place.tap == taps - 1)
-            ends_fold = (count == cue.depth) & ~ends_group
+            ends_fold = ((count == cue.depth) & ~ends_group) | is_dw
             next_opcode = Mux(
                 reduces | ends_fold, Opcode.ADD, Mux(ends_group, Opcode.UPDATE, Opcode.MULTIPLY_ADD)
             )
@@ -71,7 +73,7 @@ class Ports(wiring.Component):
             with m.If(cue.programs & (count <= cue.depth)):
                 m.d.sync += [
                     program.opcode.eq(Mux(reduces, Opcode.ROUTE, Opcode.PROGRAM)),
-                    program.destination.eq(cue.row),
+                    program.destination.eq(Mux(is_dw, column, cue.row)),
                     program.value.eq(Mux(reduces, 0, weights[column])),
                     program.next_opcode.eq(next_opcode),
                     program.next_destination.eq(hops << HOP_BITS),
