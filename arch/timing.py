@@ -4,8 +4,9 @@
 BURST_BEATS = 16
 # How many steps may be loading or waiting, the one in the array included.
 LOOKAHEAD = 8
-# Blocks of sums that await their store: the lookahead's, and the two in the accumulator.
-STORES_AHEAD = LOOKAHEAD + 2
+# No step is issued while this many blocks of sums await their store. Reads outrank writes, so loads for
+# a further block would only hold up the store that frees the accumulator for it.
+STORES_AHEAD = 3
 # Enough of the store's beats under way to cover the accumulator and the post-ops.
 BEATS_AHEAD = 32
 RESET = 4
@@ -40,6 +41,7 @@ ISSUE_TO_FEED = QUEUE + _STEP_TO_FEED
 LOADED_TO_FEED = SCRATCHPAD_WRITE + _STEP_TO_FEED - 1
 FED_TO_ISSUE = 1
 STORED_TO_FEED = _STEP_TO_FEED
+STORED_TO_ISSUE = 2
 FILLED_TO_WRITE = 2 + _BLOCK_TO_BURST + ACCUMULATOR_READ
 # The walker's three registers, and the one that gathers a beat.
 POST_TO_WRITE = POST_OPS + 4

@@ -75,7 +75,7 @@ class Engines(wiring.Component):
             feeder.is_coming.eq(folder.will_offer),
             sequencer.release.eq(feeder.release),
             folder.loaded.eq(loader.loaded),
-            folder.stored.eq(store.stored),
+            *(engine.stored.eq(store.stored) for engine in (sequencer, folder)),
             scratchpad.write.eq(loader.write),
             scratchpad.read_a.eq(feeder.read_a),
             scratchpad.read_b.eq(feeder.read_b),

@@ -7,7 +7,7 @@ from amaranth.lib import data, stream, wiring
 from amaranth.lib.wiring import In, Out
 
 from gridfold.arch.descriptor import AXES, PIXEL_AXES, POSITIONS, REDUCTION_AXES
-from gridfold.arch.timing import LOOKAHEAD, SEQUENCER_SETTLE
+from gridfold.arch.timing import LOOKAHEAD, SEQUENCER_SETTLE, STORES_AHEAD
 from gridfold.rtl.dma import Pitches, block_layout
 from gridfold.rtl.layer import LAST_FLAGS, LayerRegisters
 from gridfold.rtl.loader import Target
@@ -38,15 +38,17 @@ def output_pitches(layer: LayerRegisters) -> Pitches:
 
 
 class Sequencer(wiring.Component):
-    """Issues a step when its operands have free slots and fewer than `LOOKAHEAD` steps are open.
+    """Issues a step when its operands have free slots, fewer than `LOOKAHEAD` steps are open, and fewer
+    than `STORES_AHEAD` blocks of sums are not yet `stored`.
 
-    That bound is what keeps its three outputs from ever being refused. Throughput: a step in
+    Those bounds keep its three outputs from ever being refused. Throughput: a step in
     `timing.SEQUENCER_STEP` cycles, in which the addresses settle through a pipeline.
     """
 
     start: Signal
     busy: Signal
     release: Any
+    stored: Signal
     loads: stream.Interface
     steps: stream.Interface
     stores: stream.Interface
@@ -62,7 +64,7 @@ class Sequencer(wiring.Component):
             "stores": store_layout(layer),
         }
         outputs = {name: Out(stream.Signature(layout, always_ready=True)) for name, layout in layouts.items()}
-        super().__init__({"start": In(1), "busy": Out(1), "release": In(RELEASE), **outputs})
+        super().__init__({"start": In(1), "busy": Out(1), "release": In(RELEASE), "stored": In(1), **outputs})
 
     def elaborate(self, platform: object) -> Module:
         m = Module()
@@ -144,11 +146,14 @@ class Sequencer(wiring.Component):
         is_final = register(m, turns["groups"] & last.groups, "is_final")
         settled = delay(m, self.started | (self.advance & ~is_final), SEQUENCER_SETTLE, "settled", reset=True)
         is_ahead = at_least(m, "is_ahead", LOOKAHEAD, LOOKAHEAD, give=self.advance, take=self.release.step)
-        waiting = Signal()
-        m.d.comb += self.issues.eq(waiting & a_has_room & b_has_room & ~is_ahead)
+        backlog = at_least(m, "backlog", STORES_AHEAD, STORES_AHEAD, give=self.stores.valid, take=self.stored)
+        waiting, may_issue = Signal(), Signal()
+        will_wait = settled | (waiting & ~self.issues)
+        m.d.comb += self.issues.eq(may_issue & a_has_room & b_has_room & ~is_ahead)
         m.d.sync += [
             self.started.eq(self.start),
-            waiting.eq(settled | (waiting & ~self.issues)),
+            waiting.eq(will_wait),
+            may_issue.eq(will_wait & ~backlog),
             self.advance.eq(self.issues),
             self.busy.eq(self.start | (self.busy & ~(self.advance & is_final))),
         ]

@@ -46,6 +46,8 @@ class State(NamedTuple):
     free_b: int
     # When each free half of the accumulator became so.
     rooms: tuple[int, ...]
+    # The same for the places among the blocks that may await their store.
+    tickets: tuple[int, ...] = (0,) * timing.STORES_AHEAD
     # The bus is spoken for until then.
     bus: int = 0
     feeder: int = 0
@@ -104,12 +106,12 @@ class Timeline:
         """Issue `step`, or with None finish all work. Returns the cycles gone, the compute cycles
         newly accounted for, and the state then.
         """
-        free_a, free_b, rooms, bus, feeder, active, releases, blocked, stores, posted = state
+        free_a, free_b, rooms, tickets, bus, feeder, active, releases, blocked, stores, posted = state
         compute, log = 0, self.log
 
-        def settle(until: float, stop_at_release: bool = False) -> None:
+        def settle(until: float, for_release: bool = False, for_ticket: bool = False) -> None:
             """Start what steps can start, and give writes the bus up to `until`."""
-            nonlocal rooms, bus, feeder, active, releases, blocked, stores, posted, compute
+            nonlocal rooms, tickets, bus, feeder, active, releases, blocked, stores, posted, compute
             while True:
                 while blocked and (rooms or not blocked[0][1].opens_sums):
                     (start, started), blocked = blocked[0], blocked[1:]
@@ -130,7 +132,7 @@ class Timeline:
                             ready = max(ready, posted + started.parameter_beats)
                             posted = ready + started.posting
                         stores += ((ready, started.write_beats + started.residual_beats, posted),)
-                if not stores or (stop_at_release and releases):
+                if not stores or (for_release and releases) or (for_ticket and tickets):
                     return
                 ready, beats, soonest = stores[0]
                 begin = max(bus, ready)
@@ -142,12 +144,15 @@ class Timeline:
                     return
                 bus, stores = begin + beats, stores[1:]
                 rooms += (max(bus, soonest) + timing.STORED_TO_FEED,)
+                tickets += (max(bus, soonest) + timing.STORED_TO_ISSUE,)
 
         if step is None:
             settle(inf)
             return max(bus, posted), compute, state
 
-        now = 0
+        if not tickets:
+            settle(inf, for_ticket=True)
+        now, tickets = tickets[0], tickets[bool(step.write_beats) :]
         while (
             (releases and releases[0][0] <= now)
             or len(releases) + len(blocked) == timing.LOOKAHEAD
@@ -155,7 +160,7 @@ class Timeline:
             or free_b < step.takes_b
         ):
             if not releases:
-                settle(inf, stop_at_release=True)
+                settle(inf, for_release=True)
             (time, frees_a, frees_b), releases = releases[0], releases[1:]
             now, free_a, free_b = max(now, time), free_a + frees_a, free_b + frees_b
 
@@ -180,6 +185,7 @@ class Timeline:
                 free_a - step.takes_a,
                 free_b - step.takes_b,
                 tuple([max(time - now, 0) for time in rooms]),
+                tuple([max(time - now, 0) for time in tickets]),
                 bus - now,
                 max(feeder - now, 0),
                 active >> max(now - feeder, 0),
