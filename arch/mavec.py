@@ -49,6 +49,11 @@ class Mavec(Shell, frozen=True, kw_only=True):
         return self.rows
 
     @property
+    def _saves_post_lanes(self) -> bool:
+        """Beside a whole Tile, lanes that keep pace with the bus are small."""
+        return self.has_floats and self.pes < TILE**2
+
+    @property
     def hop(self) -> int:
         """Cycles from one site to the next on its right, whether it executes a message or passes it on."""
         return 1 + self.add_latency

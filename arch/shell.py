@@ -2,6 +2,7 @@
 
 import math
 import zlib
+from functools import cached_property
 from typing import Annotated, Any, Literal, Self
 
 from msgspec import Meta, Struct, json
@@ -40,7 +41,7 @@ def ram_pj(ram_bytes: float) -> float:
     return round(20 / 8 * (kib / 32) ** exponent, 3)
 
 
-class Shell(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
+class Shell(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True, dict=True):
     """A fabric with its buffers and bus. The build holds `formats`, and layers run in `dtype`.
 
     Energies are per byte. Left out, they follow from the format and from the size of each RAM.
@@ -125,7 +126,7 @@ class Shell(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
             )
         return self if dtype == self.dtype else replace(self, dtype=dtype, formats=held)
 
-    @property
+    @cached_property
     def held_formats(self) -> tuple[Format, ...]:
         return tuple(each for name, each in FORMATS.items() if name in (self.formats or (self.dtype,)))
 
@@ -150,7 +151,7 @@ class Shell(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     def add_latency(self) -> int:
         return FLOAT_ADD if self.has_floats else 1
 
-    @property
+    @cached_property
     def min_pass(self) -> int:
         """The shortest pass through the fabric. It covers the accumulator's read, add and write."""
         return timing.RAM_READ + self.add_latency + 1
@@ -177,16 +178,16 @@ class Shell(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     def vector_bytes(self) -> int:
         return self.vector_lanes * self.held_formats[-1].bytes
 
-    @property
+    @cached_property
     def word_bytes(self) -> int:
         """The width of a scratchpad word."""
         return max(ceil_pow2(self.vector_bytes), self.bus_bytes)
 
-    @property
+    @cached_property
     def scratchpad_bytes(self) -> int:
         return self.scratchpad_kib * 1024 // (2 * self.word_bytes) * (2 * self.word_bytes)
 
-    @property
+    @cached_property
     def bank_bytes(self) -> int:
         """The unit in which a mapping splits the scratchpad. The last bank may be shorter."""
         return ceil_pow2(self.scratchpad_bytes) // self.scratchpad_banks
@@ -195,7 +196,7 @@ class Shell(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     def banks(self) -> int:
         return -(-self.scratchpad_bytes // self.bank_bytes)
 
-    @property
+    @cached_property
     def accumulator_lanes(self) -> int:
         return max(ceil_pow2(self.sum_lanes), self.drain_lanes, 2)
 
@@ -203,13 +204,17 @@ class Shell(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     def drain_lanes(self) -> int:
         return max(self.bus_bytes // SUM_BYTES, self.post_width)
 
-    @property
+    @cached_property
     def post_width(self) -> int:
-        """The sums that pass the post-ops in a cycle. Floats' lanes are large, so they get fewer."""
+        """The sums that pass the post-ops in a cycle."""
         lanes, beat = ceil_pow2(self.sum_lanes), self.bus_bytes // self.held_formats[-1].bytes
-        return self.post_lanes or (
-            max(min(lanes // 4, beat // 2), 1) if self.has_floats else min(lanes, beat)
-        )
+        few = max(min(lanes // 4, beat // 2), 1)
+        return self.post_lanes or (few if self._saves_post_lanes else min(lanes, beat))
+
+    @property
+    def _saves_post_lanes(self) -> bool:
+        """Floats' lanes are large."""
+        return self.has_floats
 
     @property
     def slice_bytes(self) -> int:
@@ -225,7 +230,7 @@ class Shell(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
         """The depth of each of the accumulator's two halves."""
         return self.accumulator_kib * 1024 // SUM_BYTES // self.accumulator_lanes // 2
 
-    @property
+    @cached_property
     def accumulator_words(self) -> int:
         return 2 * self.accumulator_half_rows * self.accumulator_lanes
 

@@ -128,7 +128,7 @@ def _cycles(
     m, n, k, groups, per_beat = box.m, box.n, box.k, volume.groups, hw.bus_bytes / hw.format.bytes
     inputs = n if volume.depthwise else k
     in_pieces = np.maximum(m["spaced"], inputs["in_pieces"]) > 0
-    sweep_a = groups * m["loaded"] * np.where(in_pieces, inputs["piece_beats"], volume.inputs / per_beat)
+    sweep_a = groups * m["loaded"] * np.where(in_pieces, inputs["input_beats"], volume.inputs / per_beat)
     sweep_b = groups * volume.depth * volume.filters / per_beat
     if volume.setting.b:
         by_filter = box.is_is | isinstance(hw, Mavec)
@@ -170,7 +170,8 @@ def _cycles(
         return np.where(box.is_os, by_os, np.where(box.is_is, by_is, by_ws)) + drain
 
     # With one slot, loads or stores alternate with the array. An input block may be all padding.
-    a_waits = 0 if volume.y.padded or volume.x.padded else (steps - 1) * to_feed
+    padded = volume.y.padded or volume.x.padded
+    a_waits = 0 if padded else (steps - 1) * to_feed
     waiting = np.maximum.reduce(
         [
             first_load,
@@ -179,7 +180,15 @@ def _cycles(
             single_c * (first_load + (blocks - 1) * (drain - earliest) + writes - last_store),
         ]
     )
+    # Each of these is held from one event to another, and only so many can be held at once.
+    halves = feeding + blocks * (drain - early) + writes
+    b_loads = groups * n["trips"] * k["trips"] * repeats.b_visits
+    a_loads = groups * m["trips"] * k["trips"] * (n["trips"] if volume.depthwise else repeats.a_visits)
+    loading = reads_a + reads_b + np.maximum(b_loads, a_loads * (not padded)) * to_feed
     chains = [
+        to_feed + first_load + halves / 2,
+        (halves + loading * k["single"]) / timing.STORES_AHEAD,
+        (feeding + loading) / timing.LOOKAHEAD,
         to_feed + waiting + feeding - early + drain + last_store,
         to_data + reads_a + reads_b + moved,
         to_feed + first_load + to_sums(m["first_slots"], n["size"], volume.depth) + writes,

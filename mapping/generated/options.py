@@ -176,7 +176,7 @@ def filter_options(volume: Volume, hw: Generated, case: Case) -> Columns:
     fold, length = largest_fold(hw, *case).filters, volume.filters
     size = block_sizes(
         length,
-        1 if case.flow == "is" else fold,
+        hw.accumulator_lanes if case.flow == "is" else fold,
         min(hw.accumulator_words, hw.post_filters) if volume.setting.post else hw.accumulator_words,
         whole_folds=_as_published(volume, hw, case),
     )
@@ -186,16 +186,22 @@ def filter_options(volume: Volume, hw: Generated, case: Case) -> Columns:
     sizes, counts = np.stack([size, last]), np.stack([trips - 1, np.ones_like(trips)])
     post, size_bytes = volume.setting.post, sizes * result_bytes(hw, volume.setting.post)
     contiguous = (pitch == volume.c.cols) & (not post)
-    beats = np.where(contiguous, size_bytes / hw.bus_bytes, ceil_div(size_bytes, hw.bus_bytes))
+    row = volume.c.cols * result_bytes(hw, post), volume.x.pooled(volume.x.outputs)
+    beats = np.where(contiguous, size_bytes / hw.bus_bytes, _mean_beats(hw.bus_bytes, size_bytes, *row))
     beats = beats * (1 + volume.setting.residual)
-    posting = ceil_div(sizes, hw.post_width) * slice_cycles(volume, hw) * post
+    slice_bytes, pace = hw.post_width * hw.format.bytes, slice_cycles(volume, hw) * post
+    posting = _mean_beats(slice_bytes, size_bytes, *row) * pace
+    last_storing = np.maximum(
+        np.minimum(beats, ceil_div(size_bytes, hw.bus_bytes) * (1 + volume.setting.residual)),
+        ceil_div(sizes, hw.post_width) * pace,
+    )
     return {
         "size": size,
         "last": last,
         "pitch": pitch,
         "pixel_beats": (beats * counts).sum(axis=0),
         "pixel_posting": (posting * counts).sum(axis=0),
-        "last_pixel_storing": np.maximum(beats, posting)[1],
+        "last_pixel_storing": last_storing[1],
         "parameter_beats": (parameter_beats(hw, sizes) * counts).sum(axis=0) * post,
         **_pieces(volume, hw, sizes, counts),
         **_trips(trips),
@@ -248,8 +254,21 @@ def _pieces(volume: Volume, hw: Generated, sizes: Ints, counts: Ints) -> Columns
     """Where an operand's elements lie along this axis: whether a block cuts the input's pixels apart,
     and the beats that then carry the whole axis.
     """
-    beats = ceil_div(sizes * hw.format.bytes, hw.bus_bytes)
-    return {"in_pieces": sizes[0] != volume.a.cols, "piece_beats": (beats * counts).sum(axis=0)}
+    element, x = hw.format.bytes, volume.x
+    each_once = x.kernel == x.stride == x.pool == 1 and not x.padded
+    pixel = _mean_beats(hw.bus_bytes, sizes * element, volume.a.cols * element, x.outputs if each_once else 1)
+    return {
+        "in_pieces": sizes[0] != volume.a.cols,
+        "input_beats": (pixel * counts).sum(axis=0),
+        "piece_beats": (ceil_div(sizes * element, hw.bus_bytes) * counts).sum(axis=0),
+    }
+
+
+def _mean_beats(bus: int, size: Ints, pitch: int, count: int) -> Floats:
+    """At least this many carry each of `count` pieces, `pitch` apart: they cannot all start on a beat."""
+    step = gcd(bus, pitch)
+    aligned, cycling = ceil_div(size, bus), 1 + (ceil_div(size, step) - 1) * step / bus
+    return cycling - (cycling - aligned) * (count % (bus // step)) / count
 
 
 def _trips(trips: Ints) -> Columns:
