@@ -11,8 +11,6 @@ from gridfold.arch.shell import Flow, Picojoules, Shell, ram_pj
 
 # Sites along a side of each level.
 SITE_M, TILE, QUAD, CORE = 4, 16, 256, 512
-# The most kernel columns in a block: the reach of the shift.
-MAX_TAPS = 16
 # The latency of a memory that holds messages back by nothing more.
 HOLD = timing.RAM_READ + 1
 MESSAGE_BITS = sum(FIELD_BITS.values())
@@ -73,14 +71,19 @@ class Mavec(Shell, frozen=True, kw_only=True):
         return self.lead + self.multiply_latency
 
     @property
+    def shift_taps(self) -> int:
+        """The most kernel columns in a block that shifts."""
+        return min(self.cols, TILE)
+
+    @property
     def shift_columns(self) -> int:
         """A fold that starts within a channel needs that channel's newer taps too."""
-        return self.cols + MAX_TAPS - 1
+        return self.cols + self.shift_taps - 1
 
     @property
     def setup_cycles(self) -> int:
-        """Each column works out its place in a fold from its neighbour's."""
-        return self.shift_columns
+        """Each column works out its place in a fold from its neighbour's, mostly during the first load."""
+        return max(self.shift_columns - timing.FETCHED_TO_FABRIC, 0)
 
     @property
     def to_first_site(self) -> int:

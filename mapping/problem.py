@@ -47,8 +47,9 @@ class Goal(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
 
     def flows(self, shape: Shape, hw: Generated) -> tuple[Flow, ...]:
         """Those that the search may use. Left free, a depthwise layer takes dw."""
-        from gridfold.mapping.generated.plan import flows_for
-        from gridfold.mapping.generated.shift import is_slow
+        from gridfold.mapping.generated import shift
+        from gridfold.mapping.generated.plan import flows_for, most_taps
+        from gridfold.mapping.generated.volume import Volume
 
         able = flows_for(shape, hw)
         asked = (self.layout or DEFAULT_LAYOUT) if isinstance(hw, Mavec) else self.dataflow
@@ -57,7 +58,7 @@ class Goal(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
             raise InputError(f"{asked or hw.name} {reason}")
         if asked in (None, "packed") and "dw" in able:
             return ("dw",)
-        if asked == "packed" and is_slow(shape):
+        if asked == "packed" and not shift.suits(Volume.of(shape).x, most_taps(hw, asked)):
             return ("packed", "direct")
         return (asked,) if asked else able
 

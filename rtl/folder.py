@@ -7,7 +7,7 @@ from amaranth.lib import data, stream, wiring
 from amaranth.lib.wiring import In, Out
 
 from gridfold.arch.generated import Generated
-from gridfold.arch.mavec import MAX_TAPS, Mavec
+from gridfold.arch.mavec import Mavec
 from gridfold.arch.systolic import Systolic
 from gridfold.arch.timing import LOOKAHEAD
 from gridfold.rtl.layer import LayerRegisters
@@ -25,6 +25,7 @@ def pass_layout(hw: Generated, layer: LayerRegisters) -> data.StructLayout:
     """
     local, count = layer.scratchpad_bits, layer.accumulator_bits
     flags = ("starts_step", "starts_pixels", "starts_fold", "ends_fold", "adds", "half", "fills", "pauses")
+    shift = {"channels": range(hw.cols + 1), "phase": range(hw.shift_taps)} if isinstance(hw, Mavec) else {}
     return data.StructLayout(
         {
             **dict.fromkeys(("a_address", "b_address", "b_pitch"), local),
@@ -32,7 +33,7 @@ def pass_layout(hw: Generated, layer: LayerRegisters) -> data.StructLayout:
             **dict.fromkeys(("pixels", "filters", "sum_address"), count),
             **dict.fromkeys(("rows", "cols"), signed(count + 1)),
             "cycles": layer.count_bits,
-            **({"channels": range(hw.cols + 1), "phase": range(MAX_TAPS)} if isinstance(hw, Mavec) else {}),
+            **shift,
             "depth": range(hw.vector_lanes + 1),
             **dict.fromkeys(flags, 1),
             "release": RELEASE,
@@ -106,7 +107,7 @@ class Folder(wiring.Component):
 
         (b_fold,) = state(layer.scratchpad_bits, "b_fold")
         # Only MAVeC's chunks can start within a channel: `phase` taps into it.
-        (phase,) = state(range(MAX_TAPS), "phase")
+        (phase,) = state(range(hw.shift_taps) if isinstance(hw, Mavec) else 1, "phase")
         is_mavec = isinstance(hw, Mavec)
         reach = wire(m, phase + layer["phase_step"][: len(phase)], "reach")
         carries = wire(m, is_mavec & (layer["phase_step"] != 0) & (reach >= layer["taps"]), "carries")

@@ -20,7 +20,7 @@ from gridfold.runtime.device import MAX_MEMORY_BYTES
 from gridfold.runtime.driver import Driver, Listed
 from gridfold.tb.simulator import Simulator
 from gridfold.tb.verify.mappings import random_mapping
-from gridfold.tb.verify.shapes import random_shape
+from gridfold.tb.verify.shapes import FAMILIES, random_shape
 from gridfold.tb.verify.values import random_operands
 from gridfold.workload.errors import CheckError
 from gridfold.workload.shapes import Gemm
@@ -68,6 +68,25 @@ def small():
         yield Driver(device, hw)
 
 
+def check_case(device, build, rng, shape, flows):
+    hw = build.running(rng.choice(build.held_formats).name)
+    mapping, operands = random_mapping(rng, shape, hw, flows), random_operands(rng, shape, hw.dtype)
+    predicted = evaluate(shape, hw, mapping)
+    output, measured = Driver(device, hw).run(shape, mapping, *operands, expected_cycles=predicted.cycles)
+    case = f"{hw.dtype} {shape}, {mapping}"
+    assert not output_fault("output", output, expected_output(shape, hw, mapping, *operands)), case
+    assert not (hw.format.is_float and float64_misses(shape, *operands, output).any()), case
+    for figure in ("counts", "bus_beats", "cycles", "compute_cycles"):
+        assert getattr(measured, figure) == getattr(predicted, figure), case
+    assert sum(measured.stalls.values()) < measured.cycles, case
+
+    # Padding is zero too, so whatever is not a product of two nonzero operands was gated.
+    live = reference(shape, *((operand != 0).astype(np.int8) for operand in operands)).sum()
+    assert measured.gated_macs == shape.macs - live, case
+    saved_pj = measured.gated_macs * hw.format.multiply_pj
+    assert measured.energy_pj == pytest.approx(predicted.energy_pj - saved_pj, rel=1e-9), case
+
+
 @pytest.mark.parametrize(("suite", "index"), SHARES)
 def test_random_cases_match_numpy_and_the_prediction(suite, index):
     builds, flows = SUITES[suite]
@@ -75,25 +94,16 @@ def test_random_cases_match_numpy_and_the_prediction(suite, index):
     with Simulator(build) as device:
         for seed in range(index, CASES, len(builds)):
             rng = random.Random(seed)
-            shape = random_shape(rng, max_macs=40_000)
-            hw = build.running(rng.choice(build.held_formats).name)
-            mapping, operands = random_mapping(rng, shape, hw, flows), random_operands(rng, shape, hw.dtype)
-            predicted = evaluate(shape, hw, mapping)
-            output, measured = Driver(device, hw).run(
-                shape, mapping, *operands, expected_cycles=predicted.cycles
-            )
-            case = f"seed {seed}: {hw.dtype} {shape}, {mapping}"
-            assert not output_fault("output", output, expected_output(shape, hw, mapping, *operands)), case
-            assert not (hw.format.is_float and float64_misses(shape, *operands, output).any()), case
-            for figure in ("counts", "bus_beats", "cycles", "compute_cycles"):
-                assert getattr(measured, figure) == getattr(predicted, figure), case
-            assert sum(measured.stalls.values()) < measured.cycles, case
+            check_case(device, build, rng, random_shape(rng, max_macs=40_000), flows)
 
-            # Padding is zero too, so whatever is not a product of two nonzero operands was gated.
-            live = reference(shape, *((operand != 0).astype(np.int8) for operand in operands)).sum()
-            assert measured.gated_macs == shape.macs - live, case
-            saved_pj = measured.gated_macs * hw.format.multiply_pj
-            assert measured.energy_pj == pytest.approx(predicted.energy_pj - saved_pj, rel=1e-9), case
+
+@pytest.mark.parametrize("index", range(len(MAVEC)))
+def test_mavecs_other_feeds_match_numpy_and_the_prediction(index):
+    build, rng = load_hardware(*MAVEC[index]), random.Random(index)
+    with Simulator(build) as device:
+        for _ in range(25):
+            check_case(device, build, rng, random_shape(rng, max_macs=10_000), ["direct"])
+            check_case(device, build, rng, FAMILIES["depthwise"](rng, build, 10_000), ["dw"])
 
 
 @pytest.mark.parametrize(("shape", "serial"), [("4x4x16", 22), ("1x16x16", 76), ("16x16x1", 112)])

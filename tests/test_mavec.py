@@ -48,6 +48,23 @@ def test_packed_folds_fill_the_array_and_shift(cli, side):
 
 
 @pytest.mark.parametrize(
+    ("workload", "feed", "least"),
+    [
+        ("conv:c=128,h=28,w=28,k=128,r=3,s=3,stride=2,pad=1", "direct", 0.9),
+        ("conv:c=256,h=7,w=7,k=256,r=3,s=3,pad=1", "direct", 0.9),
+        # One site in each row of sixteen.
+        ("conv:c=64,h=28,w=28,k=64,r=3,s=3,pad=1,groups=64", "dw", 0.9 / 16),
+    ],
+)
+def test_layers_that_the_shift_would_slow_take_another_feed(cli, tmp_path, workload, feed, least):
+    proof = tmp_path / "proof.json"
+    (layer,) = cli("map", workload, "--hw", "mavec-16x16", "--json", "--certificate", proof).json["layers"]
+    assert (layer["mapping"]["layout"], layer["mapping"]["feed"]) == ("packed", feed)
+    assert layer["utilization"] > least
+    assert cli("check", proof).status == 0
+
+
+@pytest.mark.parametrize(
     ("side", "kib", "bus"), [(4, 256, 256), (16, 256, 256), (32, 1024, 512), (64, 4096, 1024)]
 )
 def test_presets_keep_to_their_budget(side, kib, bus):

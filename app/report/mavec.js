@@ -118,7 +118,7 @@ class Fabric {
       element("table", { className: "lean" }, tableRow(["cycle", ...columns.slice(0, 9).map(String)], {}, "th"), ...windows),
       element("p", { className: "muted" }, this.window.shifts
         ? "A shaded value equals its left neighbour's in the window before, as a shift by one makes it. Zeros are not marked."
-        : "A block of this layer is one tap wide, so nothing shifts."),
+        : "This mapping reads every window whole, so nothing shifts."),
     ];
   }
 }

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 from gridfold.arch.descriptor import PIXEL_AXES, REDUCTION_AXES
 from gridfold.arch.formats import SUM_BYTES
 from gridfold.arch.generated import Generated
-from gridfold.arch.mavec import MAX_TAPS, Mavec
+from gridfold.arch.mavec import Mavec
 from gridfold.arch.shell import LAYOUTS, Flow
 from gridfold.mapping.generated import shift
 from gridfold.mapping.generated.volume import MAX_BORDER_STEPS, Volume, ceil_div, is_depthwise, round_up
@@ -92,7 +92,7 @@ def largest_fold(hw: Generated, flow: Flow, kernel_rows: int, kernel_cols: int) 
         "os": Fold(hw.rows, hw.cols, hw.os_chunk),
         "ws": Fold(streamed, hw.cols, hw.rows),
         "is": Fold(hw.cols, streamed, hw.rows),
-        "dw": Fold(streamed, hw.cols, kernel_cols * (kernel_cols <= hw.depthwise_taps)),
+        "dw": Fold(streamed, hw.cols, kernel_cols),
     }[flow]
 
 
@@ -110,7 +110,7 @@ def most_taps(hw: Generated, flow: Flow) -> int:
     """The most kernel columns in a block."""
     if not shifts(hw, flow):
         return MAX_EXTENT
-    return MAX_TAPS if isinstance(hw, Mavec) else hw.depthwise_taps
+    return hw.shift_taps if isinstance(hw, Mavec) else hw.depthwise_taps
 
 
 def packs_taps(volume: Volume, kernel_cols: int, channels: Any, spacing: Any) -> Any:

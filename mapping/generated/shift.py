@@ -5,11 +5,10 @@ from math import gcd
 from typing import Any
 
 from gridfold.arch.shell import Flow
-from gridfold.mapping.generated.volume import Volume, Window, ceil_div, covered
-from gridfold.workload.shapes import Shape
+from gridfold.mapping.generated.volume import Window, ceil_div, covered
 
 # The share of cycles that the shift may lose before the search also tries doing without it.
-TOLERATED_LOSS = 1 / 8
+TOLERATED_LOSS = 1 / 12
 
 
 def new_taps(window: Window, taps: int) -> int:
@@ -22,10 +21,10 @@ def row_taps(window: Window, taps: int, outputs: Any) -> Any:
     return taps + (outputs - 1) * new_taps(window, taps)
 
 
-def is_slow(shape: Shape) -> bool:
-    """Whether a stride, or short rows, make windows cost well over a read each."""
-    window = Volume.of(shape).x
-    return row_taps(window, window.kernel, window.outputs) > (1 + TOLERATED_LOSS) * window.outputs
+def suits(window: Window, reach: int) -> bool:
+    """Whether a shift of this `reach` takes whole kernel rows, at little more than a read for each window."""
+    reads = row_taps(window, window.kernel, window.outputs)
+    return window.kernel <= reach and reads <= (1 + TOLERATED_LOSS) * window.outputs
 
 
 def fold_rows(layout: Flow, kernel_rows: int, kernel_cols: int, channels: Any, depth: int) -> Any:

@@ -5,7 +5,7 @@ from typing import Any
 from amaranth import Module, Mux, Signal
 from amaranth.lib import data
 
-from gridfold.arch.mavec import MAX_TAPS, Mavec
+from gridfold.arch.mavec import Mavec
 from gridfold.arch.timing import SCRATCHPAD_READ, WINDOW
 from gridfold.rtl.accumulator import target_layout
 from gridfold.rtl.feeder import Feeder
@@ -22,7 +22,7 @@ def cue_layout(hw: Mavec) -> data.StructLayout:
     """
     flags = dict.fromkeys(("programs", "shifts", "commits", "fires"), 1)
     places = {"row": range(hw.rows), "kernel_row": range(hw.cols + 1)}
-    return data.StructLayout({**flags, **places, "depth": range(hw.cols + 1), "phase": range(MAX_TAPS)})
+    return data.StructLayout({**flags, **places, "depth": range(hw.cols + 1), "phase": range(hw.shift_taps)})
 
 
 class MavecFeeder(Feeder):
@@ -47,7 +47,7 @@ class MavecFeeder(Feeder):
         here = self.walk_pixels(m, cue.fires)
 
         kernel_row = Signal.like(cue.kernel_row, name="kernel_row", reset_less=True)
-        taps_left = Signal(range(MAX_TAPS + 1), reset_less=True)
+        taps_left = Signal(range(hw.shift_taps + 1), reset_less=True)
         down, across = (
             Signal(layer.scratchpad_bits, name=name, reset_less=True) for name in ("down", "across")
         )

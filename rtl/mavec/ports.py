@@ -7,7 +7,7 @@ from amaranth import Cat, Const, Module, Mux, Signal, Value
 from amaranth.lib import data, wiring
 from amaranth.lib.wiring import In, Out
 
-from gridfold.arch.mavec import MAX_TAPS, MESSAGE_BITS, MULTICAST_BITS, Mavec
+from gridfold.arch.mavec import MESSAGE_BITS, MULTICAST_BITS, Mavec
 from gridfold.arch.messages import HOP_BITS, TO_THE_EDGE, Opcode
 from gridfold.rtl.layer import LayerRegisters
 from gridfold.rtl.mavec.feeder import cue_layout
@@ -37,10 +37,11 @@ class Ports(wiring.Component):
 
     def elaborate(self, platform: object) -> Module:
         m = Module()
-        hw, cue, taps, bits = self.hw, self.cue, self.layer["taps"], self.hw.operand_bits
+        hw, cue, bits = self.hw, self.cue, self.hw.operand_bits
+        taps = self.layer["taps"][: hw.shift_taps.bit_length()]
         reserved = register(m, self.layer.runs("reserved"), "reserved")
         is_dw = register(m, self.layer.runs("dw"), "is_dw")
-        places = self._places(m, reserved)
+        places = self._places(m, taps, reserved)
 
         inputs = _spread(m, lanes(self.a, bits), [place.repeats for place in places], "input")
         weights = _spread(m, lanes(self.b, bits), [place.reserved for place in places[: hw.cols]], "weight")
@@ -91,21 +92,21 @@ class Ports(wiring.Component):
         m.d.comb += [self.programs.eq(Cat(programs)), self.multicasts.eq(Cat(multicasts))]
         return m
 
-    def _places(self, m: Module, reserved: Value) -> list[Any]:
+    def _places(self, m: Module, taps: Value, reserved: Value) -> list[Any]:
         """Each column's place in a fold that starts with a whole channel. It settles a column a cycle.
 
         Of the columns before it, `repeats` are followed by another of their channel,
         and `reserved` hold no weight.
         """
-        layer, count = self.layer, self.hw.shift_columns
+        count, fold_rows = self.hw.shift_columns, self.layer["fold_rows"][: self.hw.cols.bit_length()]
         index = range(count + 1)
         layout = data.StructLayout(
-            {"tap": range(MAX_TAPS + 1), "kernel_row": index, "repeats": index, "reserved": index}
+            {"tap": range(self.hw.shift_taps + 1), "kernel_row": index, "repeats": index, "reserved": index}
         )
         places = [Signal(layout, name=f"place{column}", reset_less=True) for column in range(count)]
         for before, place in pairwise(places):
-            ends_group = before.tap == layer["taps"] - 1 + reserved
-            ends_channel = ends_group & (before.kernel_row == layer["fold_rows"] - 1)
+            ends_group = before.tap == taps - 1 + reserved
+            ends_channel = ends_group & (before.kernel_row == fold_rows - 1)
             m.d.sync += [
                 place.tap.eq(Mux(ends_group, 0, before.tap + 1)),
                 place.kernel_row.eq(Mux(ends_channel, 0, before.kernel_row + ends_group)),

@@ -7,7 +7,7 @@ from random import Random
 from gridfold.arch.generated import Generated
 from gridfold.arch.shell import Flow
 from gridfold.mapping.generated.notation import to_mapping
-from gridfold.mapping.generated.plan import Block, Fold, Plan, Schedule, flows_for, largest_fold
+from gridfold.mapping.generated.plan import Block, Fold, Plan, Schedule, flows_for, largest_fold, most_taps
 from gridfold.mapping.generated.volume import Volume, round_up
 from gridfold.mapping.nest import Mapping
 from gridfold.workload.errors import InputError
@@ -32,7 +32,7 @@ def random_plan(rng: Random, shape: Shape, hw: Generated, flows: Sequence[Flow] 
             cols=volume.x.unpooled(max(volume.x.pooled(block.cols), 1)),
         )
         largest = largest_fold(hw, flow, block.kernel_rows, block.kernel_cols)
-        if not largest.depth:  # The kernel is too large for reserved columns, or for a depthwise column.
+        if not largest.depth or block.kernel_cols > most_taps(hw, flow):
             continue
         fold = Fold(*(most if rng.random() < 0.8 else rng.randint(1, most) for most in largest))
         if flow == "dw":
