@@ -1,5 +1,6 @@
 """The description of a MAVeC tile array: filters on its rows, and the reduction along them."""
 
+from functools import cached_property
 from typing import Annotated, ClassVar, Literal
 
 from msgspec import Meta
@@ -65,7 +66,7 @@ class Mavec(Shell, frozen=True, kw_only=True):
         """How far a fold's programs run ahead of its data: one a row, and the last hops down its SiteM."""
         return self.rows + SITE_M - 1
 
-    @property
+    @cached_property
     def min_pass(self) -> int:
         """A fold's programs must not arrive before the fold ahead of it has been committed."""
         return self.lead + self.multiply_latency

@@ -13,6 +13,7 @@ from gridfold.workload.errors import InputError
 from gridfold.workload.llm import DECODERS, PHASES
 from gridfold.workload.models.load import BUILT_IN
 from gridfold.workload.shapes import Conv, Gemm, Shape
+from gridfold.workload.spec import parse_conv
 
 THIN = 8
 
@@ -32,8 +33,8 @@ def _size(rng: Random, low: int, high: int, unit: int = 1) -> int:
 
 def _conv(rng: Random, c: int, k: int, kernel: int, stride: int = 1, groups: int = 1) -> Conv:
     side, pad = _size(rng, 7 * stride, 112), kernel // 2
-    return Conv(
-        c=c, h=side, w=side, k=k, r=kernel, s=kernel, stride=(stride,) * 2, pad=(pad,) * 4, groups=groups
+    return parse_conv(
+        f"c={c},h={side},w={side},k={k},r={kernel},s={kernel},stride={stride},pad={pad},groups={groups}"
     )
 
 

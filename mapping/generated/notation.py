@@ -11,7 +11,7 @@ from gridfold.mapping.nest import REUSE_AXIS, TENSORS, Loop, Mapping, Tensor, vi
 from gridfold.workload.errors import InputError
 from gridfold.workload.shapes import Gemm, Shape
 
-STATIONARY: dict[Flow, Tensor] = dict.fromkeys(FLOWS, "b") | {"os": "c", "is": "a"}
+STATIONARY: dict[Flow, Tensor] = {**dict.fromkeys(FLOWS, "b"), "os": "c", "is": "a"}
 _AXES = ("m", "n", "k")
 _LEVELS = ("dram", "sram", "spatial", "rf")
 
