@@ -21,16 +21,16 @@ _BLOCK_SHAPES = ((16384, 1), (8192, 2), (4096, 4), (2048, 9), (1024, 18), (512, 
 # Yosys gives a block RAM the price of this many LUT RAMs of 16 by 4 bits.
 _LUT_RAMS_A_BLOCK = 32
 _MULTIPLIERS = {"pe": (1, 4), "post_lane": (6, 4)}
-# LUTs for each of `_logic_terms`: rough shares of Yosys' counts for two whole boards and the float units.
+# LUTs for each of `_logic_terms`: rough shares of Yosys' counts for a whole board of each fabric.
 _LUTS = {
     "shell": 15800,
-    "word_bytes": 370,
+    "bank_bytes": 30,
     "bus_bytes": 330,
     "sum_lanes": 330,
-    "integer_pes": 68,
+    "integer_pes": 80,
     "output_stationary_pes": 85,
-    "routers": 700,
-    "float_units": 800,
+    "routers": 650,
+    "float_units": 560,
     "integer_post_lanes": 950,
 }
 # What is tried beside a smaller array: the buffers as they are, and then leaner and leaner ones.
@@ -63,7 +63,7 @@ def _logic_terms(hw: Generated) -> dict[str, int]:
     has_integers = not hw.held_formats[0].is_float
     return {
         "shell": 1,
-        "word_bytes": hw.word_bytes,
+        "bank_bytes": hw.word_bytes * (hw.banks + 2),
         "bus_bytes": hw.bus_bytes,
         "sum_lanes": hw.accumulator_lanes,
         "integer_pes": hw.pes * has_integers,
