@@ -58,7 +58,7 @@ def logic_terms(hw: Generated) -> dict[str, float]:
         "mavec_columns": hw.cols * isinstance(hw, Mavec),
         "word_shifters": hw.word_bytes * math.log2(hw.word_bytes),
         "bus_bits": hw.bus_bits,
-        f"{floats}sum_lanes": hw.accumulator_lanes,
+        f"{floats}sum_lanes": hw.sum_adders,
         "integer_post_lanes": hw.post_width * (not hw.held_formats[0].is_float),
         "float_post_lanes": hw.post_width * hw.has_floats,
     }

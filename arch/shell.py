@@ -196,9 +196,13 @@ class Shell(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True, dict=
     def banks(self) -> int:
         return -(-self.scratchpad_bytes // self.bank_bytes)
 
+    @property
+    def sum_adders(self) -> int:
+        return max(ceil_pow2(self.sum_lanes), 2)
+
     @cached_property
     def accumulator_lanes(self) -> int:
-        return max(ceil_pow2(self.sum_lanes), self.drain_lanes, 2)
+        return max(self.sum_adders, self.drain_lanes)
 
     @property
     def drain_lanes(self) -> int:

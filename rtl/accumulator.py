@@ -26,9 +26,10 @@ def drain_layout(hw: Generated) -> data.StructLayout:
 
 
 class Lane(Shared):
-    """One word of every row. A place is the half in bit 0, and above it the row within that half.
+    """An adder, and the `ways` words of every row that it serves, one at a time.
 
-    `new` follows its place by `timing.SUM_LAG` cycles, and so does `drained`.
+    A place is the half in bit 0, and above it the row within that half. Each way has its own, and a bit of
+    `writes`. `new` follows its place by `timing.SUM_LAG` cycles, and so does `drained`.
     """
 
     module_name = "gridfold_sum_lane"
@@ -42,37 +43,48 @@ class Lane(Shared):
     drain_place: Signal
     drained: Signal
 
-    def __init__(self, hw: Generated, library: Library, place_bits: int) -> None:
-        self.hw, self.library = hw, library
-        flags = {name: In(1) for name in ("is_float", "writes", "adds", "drains")}
-        places = {name: In(place_bits) for name in ("place", "drain_place")}
-        super().__init__(flags | places | {"new": In(32), "drained": Out(32)})
+    def __init__(self, hw: Generated, library: Library, place_bits: int, ways: int) -> None:
+        self.hw, self.library, self.ways = hw, library, ways
+        flags = {name: In(1) for name in ("is_float", "adds", "drains")} | {"writes": In(ways)}
+        places = {name: In(place_bits * ways) for name in ("place", "drain_place")}
+        super().__init__(flags | places | {"new": In(32), "drained": Out(32 * ways)})
 
     def elaborate(self, platform: object) -> Module:
         m = Module()
-        arithmetic = Arithmetic(m, self.hw, self.is_float)
-        reading = delay(m, self.place, SUM_LAG, "reading")
-        written = delay(m, reading, self.hw.add_latency, "written")
-        writing = delay(m, self.writes, SUM_LAG + self.hw.add_latency, "writing", reset=True)
-        total, words = Signal(32), []
+        arithmetic, total = Arithmetic(m, self.hw, self.is_float), Signal(32)
+        olds = [self._way(m, way, total) for way in range(self.ways)]
+        old = olds[0]
+        for way in range(1, self.ways):
+            old = Mux(delay(m, self.writes[way], SUM_LAG, f"way{way}_in_use"), olds[way], old)
+        old = Mux(delay(m, self.adds, SUM_LAG, "adding"), old, arithmetic.identity)
+        m.d.comb += total.eq(arithmetic.add(old, self.new, "adder"))
+        return m
+
+    def _way(self, m: Module, way: int, total: Value) -> Value:
+        """Its two RAMs, and the word that `new` is to be added to."""
+        name, writes, bits = f"way{way}", self.writes[way], len(self.place) // self.ways
+        place, drain_place = (lanes(each, bits)[way] for each in (self.place, self.drain_place))
+        reading = delay(m, place, SUM_LAG, f"{name}_reading")
+        written = delay(m, reading, self.hw.add_latency, f"{name}_written")
+        writing = delay(m, writes, SUM_LAG + self.hw.add_latency, f"{name}_writing", reset=True)
+        words = []
         for half in range(2):
-            for_sum = self.adds & self.writes & (self.place[0] == half)
-            for_drain = self.drains & (self.drain_place[0] == half)
+            for_sum = self.adds & writes & (place[0] == half)
+            for_drain = self.drains & (drain_place[0] == half)
             ram = self.library.place(
                 m,
-                f"half{half}",
+                f"{name}_half{half}",
                 Ram(width=32, depth=self.hw.accumulator_half_rows),
-                read_enable=register(m, for_sum | for_drain, f"enable{half}"),
-                read_address=register(m, Mux(for_drain, self.drain_place[1:], self.place[1:]), f"row{half}"),
+                read_enable=register(m, for_sum | for_drain, f"{name}_enable{half}"),
+                read_address=register(m, Mux(for_drain, drain_place[1:], place[1:]), f"{name}_row{half}"),
                 write_enable=writing & (written[0] == half),
                 write_address=written[1:],
                 write_data=total,
             )
             words.append(ram["read_data"])
-        old = Mux(delay(m, self.adds, SUM_LAG, "adding"), Mux(reading[0], *words[::-1]), arithmetic.identity)
-        m.d.comb += total.eq(arithmetic.add(old, self.new, "adder"))
-        m.d.comb += self.drained.eq(Mux(delay(m, self.drain_place[0], SUM_LAG, "drain_half"), *words[::-1]))
-        return m
+        drain_half = delay(m, drain_place[0], SUM_LAG, f"{name}_drain_half")
+        m.d.comb += lanes(self.drained, 32)[way].eq(Mux(drain_half, *words[::-1]))
+        return Mux(reading[0], *words[::-1])
 
 
 class Accumulator(wiring.Component):
@@ -119,25 +131,29 @@ class Accumulator(wiring.Component):
         draining = register(m, self.drain.valid, "draining", reset=True)
         adds = register(m, target.adds, "adds", reset=True)
 
-        padded = Cat(self.sums, Const(0, 32 * (count - hw.sum_lanes)))
-        sums = register(m, rotate_down(m, padded, delay(m, turn, SUM_LAG, "turn"), 32, "sums"), "turned_sums")
+        # A drain may be wider than the array. Lanes that are this far apart then share their adder.
+        adders = hw.sum_adders
+        padded = Cat(self.sums, Const(0, 32 * (adders - hw.sum_lanes)))
+        turn = delay(m, turn[: adders.bit_length() - 1], SUM_LAG, "turn")
+        sums = register(m, rotate_down(m, padded, turn, 32, "sums"), "turned_sums")
         is_float = register(m, self.layer.is_float, "is_float")
-        lane = Lane(hw, self.library, self.row_bits)
-        drained = [
+        lane = Lane(hw, self.library, self.row_bits, count // adders)
+        words = [
             self.library.place(
                 m,
                 f"lane{index}",
                 lane,
                 is_float=is_float,
-                writes=chosen[index],
+                writes=chosen[index::adders],
                 adds=adds,
-                place=places[index],
+                place=Cat(places[index::adders]),
                 new=new,
                 drains=draining,
-                drain_place=drain_places[index],
+                drain_place=Cat(drain_places[index::adders]),
             )["drained"]
             for index, new in enumerate(lanes(sums, 32))
         ]
+        drained = [lanes(words[index % adders], 32)[index // adders] for index in range(count)]
 
         offset = delay(m, self.drain.address[: self.lane_bits], RAM_READ + 2, "drain_offset")
         m.d.comb += [
