@@ -8,11 +8,14 @@ from gridfold.arch.generated import Generated
 from gridfold.arch.hardware import generated, load_hardware
 from gridfold.arch.post import PARAMETER_BYTES
 from gridfold.synth.boards import Board, Resources
+from gridfold.synth.netlist import WIDEST_LUT_QUEUE
 from gridfold.workload.errors import InputError
 
 LEAST_MEMORY_KIB, USUAL_MEMORY_KIB = 8, 128
 # Fuller than this, the router does not finish.
 USABLE_LOGIC = 0.92
+# With more of the RAMs in use, a wide word's lie too far apart.
+_ROOMY_RAMS = 0.9
 # A build is refused without synthesis only if its estimate is this many times too large.
 DOUBT = 1.15
 # The room that a suggested build leaves beyond its estimate.
@@ -49,11 +52,13 @@ def estimate(hw: Generated, memory_kib: int) -> Resources:
         hw.pes * _MULTIPLIERS["pe"][kind] + hw.post_width * _MULTIPLIERS["post_lane"][kind] for kind in kinds
     )
     parameter_rams = max(hw.post_width, hw.bus_bytes // PARAMETER_BYTES)
+    beat_queues = (hw.bus_bits + 1, hw.bus_bits + hw.bus_bytes + 1)
     blocks = (
         2 * hw.banks * _blocks(hw.bank_bytes // (2 * hw.word_bytes), 8 * hw.word_bytes)
         + 2 * hw.accumulator_lanes * _blocks(hw.accumulator_half_rows, 32)
         + parameter_rams * _blocks(hw.post_filters // parameter_rams, 32 if kinds == {True} else 62)
         + max(memory_kib // 2, hw.bus_bytes // 4)
+        + sum(ceil(bits / _BLOCK_SHAPES[-1][1]) for bits in beat_queues if bits > WIDEST_LUT_QUEUE)
         + 1  # The bridge's frame.
     )
     return Resources(sum(_LUTS[term] * count for term, count in _logic_terms(hw).items()), 0, dsps, blocks)
@@ -69,7 +74,7 @@ def _logic_terms(hw: Generated) -> dict[str, int]:
         "integer_pes": hw.pes * has_integers,
         "output_stationary_pes": hw.pes * ("os" in hw.flows),
         "routers": hw.pes * (hw.fabric == "mavec"),
-        "float_units": (2 * hw.pes + hw.accumulator_lanes + 4 * hw.post_width) * hw.has_floats,
+        "float_units": (2 * hw.pes + hw.sum_adders + 4 * hw.post_width) * hw.has_floats,
         "integer_post_lanes": hw.post_width * has_integers,
     }
 
@@ -82,7 +87,7 @@ def _blocks(rows: int, bits: int) -> int:
 def memory_kib(hw: Generated, board: Board) -> int:
     """The most that the accelerator leaves room for, up to `USUAL_MEMORY_KIB`."""
     kib = USUAL_MEMORY_KIB
-    while kib > LEAST_MEMORY_KIB and estimate(hw, kib).brams > board.capacity.brams:
+    while kib > LEAST_MEMORY_KIB and estimate(hw, kib).brams > _ROOMY_RAMS * board.capacity.brams:
         kib //= 2
     return kib
 

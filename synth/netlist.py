@@ -12,6 +12,7 @@ from gridfold.synth.tools import run_tool
 
 SCRIPT, LOG, _CELLS = "gridfold_yosys.ys", "gridfold_yosys.log", "gridfold_cells.json"
 ARITHMETIC = "gridfold_arithmetic.map"
+WIDEST_LUT_QUEUE = 256
 # Nothing reads a row of these memories in the cycle that writes it, so no logic need decide that case.
 _UNCHECKED_MEMORIES = "gridfold_ram_*/m:* gridfold_board*/m:* m:entries"
 _FLIP_FLOPS = (
@@ -24,7 +25,10 @@ proc
 opt -nodffe -nosdff -purge
 wreduce
 techmap -map {arithmetic}
-synth_ecp5 -top {top} -run :map_gates
+synth_ecp5 -top {top} -run :map_ram
+# But a wide bus's beats would take thousands of LUTs.
+setattr -set ram_style "block" c:*beats.entries* r:WIDTH>{widest_queue} %i
+synth_ecp5 -top {top} -run map_ram:map_gates
 # Short adders are quicker in LUTs, where they merge with the logic around them.
 techmap t:$alu r:Y_WIDTH<=7 %i
 synth_ecp5 -top {top} -run map_gates:map_ffs
@@ -72,6 +76,7 @@ def scripts(
         _SYNTHESIS[target].format(
             top=top,
             arithmetic=ARITHMETIC,
+            widest_queue=WIDEST_LUT_QUEUE,
             flip_flops=_FLIP_FLOPS,
             luts=_FEW_LUTS if mhz <= _RELAXED_MHZ else _FAST_LUTS,
         ),
