@@ -47,5 +47,5 @@ ARTY = Board("arty-a7-100", "arty_a7:ArtyA7_100Platform", Resources(63400, 12680
 TARGETS = ("ecp5", "xc7", "ice40")
 
 # Integer systolic arrays are pipelined for the first clock. Other builds have slower adders or routers.
-FAST_MHZ, SLOW_MHZ = 100, 40
+FAST_MHZ, SLOW_MHZ = 100, 25
 MHZ_RANGE = (20, 200)

@@ -2,6 +2,7 @@
 
 import json
 import logging
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -11,6 +12,7 @@ from gridfold.synth.boards import Board, Resources
 from gridfold.synth.pins import CHIP_TOP, platform_of
 from gridfold.synth.replicate import replicate_registers
 from gridfold.synth.tools import run_tool
+from gridfold.workload.errors import InputError
 
 log = logging.getLogger(__name__)
 
@@ -18,8 +20,20 @@ NETLIST, CONFIGURATION = f"{CHIP_TOP}.json", f"{CHIP_TOP}.config"
 _PLACED, _TIMING, _LOG = "gridfold_placed.json", "gridfold_nextpnr.json", "gridfold_nextpnr.log"
 _DEVICES = {"LFE5U-12F": "--12k", "LFE5U-45F": "--45k", "LFE5U-85F": "--85k", "LFE5UM5G-85F": "--um5g-85k"}
 _CELLS = ("TRELLIS_COMB", "TRELLIS_FF", "MULT18X18D", "DP16KD")
-# Late connections are routed again. A bolder estimate of the way still to go makes each search quicker.
-_ROUTER = {"router": "router2", "router/tmg_ripup": "1", "router2/estimateWeight": "1.7"}
+# A bolder estimate of the way still to go makes each search quicker.
+_ROUTER = {"router": "router2", "router2/estimateWeight": "1.7"}
+_ROUND = re.compile(r"iter=(\d+) wires=\d+ overused=(\d+) overuse=\d+(?: tmgfail=(\d+))?")
+# The router never gives up by itself. After so many rounds, it is stopped if it has this many faults left.
+_PATIENCE = {30: 3000, 100: 300, 400: 1}
+
+
+class Unroutable(InputError):
+    def __init__(self, rounds: int, overused: int, late: int) -> None:
+        super().__init__(
+            f"the design is too crowded to route: {overused:,} wires are overused after {rounds} rounds. "
+            "Try another --seed, a smaller --memory-kib or a smaller build"
+        )
+        self.is_late = late > 0
 
 
 class CriticalPath(NamedTuple):
@@ -36,22 +50,41 @@ def lay_out(board: Board, folder: Path, mhz: float, seed: int) -> tuple[Resource
     platform = platform_of(board)
     package = platform.package.replace("BG", "CABGA")
     chip = [_DEVICES[platform.device], "--package", package, "--speed", platform.speed]
-    common = [*chip, "--lpf", f"{CHIP_TOP}.lpf", "--quiet", "--log", _LOG, "--timing-allow-fail"]
+    common = [*chip, "--lpf", f"{CHIP_TOP}.lpf", "--log", _LOG, "--timing-allow-fail"]
     log.info(f"Placing for {mhz:g} MHz")
     with _edited(folder / NETLIST, CHIP_TOP) as module:
         replicate_registers(module)
     run_tool("nextpnr-ecp5", [*common, "--json", NETLIST, "--pack-only", "--write", _PLACED], folder)
     with _edited(folder / _PLACED, "top") as module:
         estimate = place(module, platform.device, mhz, seed)
-        # The file's settings overrule the command line's, and it has lost the PLL's frequency.
-        module["settings"] |= _ROUTER | {"target_freq": f"{mhz * 1e6:f}"}
         # nextpnr would drop a port with no bits, and then miss it on a multiplier.
         for cell in module["cells"].values():
             cell["connections"] = {port: bits or ["x"] for port, bits in cell["connections"].items()}
     log.info(f"Routing; the placement allows about {estimate:.0f} MHz (see {folder / _LOG})")
-    results = ["--textcfg", CONFIGURATION, "--report", _TIMING]
-    run_tool("nextpnr-ecp5", [*common, "--json", _PLACED, "--no-pack", *results], folder)
+
+    def route(*, for_timing: bool) -> None:
+        with _edited(folder / _PLACED, "top") as module:
+            # The file's settings overrule the command line's, and it has lost the PLL's frequency.
+            module["settings"] |= _ROUTER | {"target_freq": f"{mhz * 1e6:f}"}
+            module["settings"]["router/tmg_ripup"] = str(int(for_timing))
+        results = ["--textcfg", CONFIGURATION, "--report", _TIMING]
+        run_tool("nextpnr-ecp5", [*common, "--json", _PLACED, "--no-pack", *results], folder, watch_router)
+
+    try:
+        route(for_timing=estimate > mhz)
+    except Unroutable as stopped:
+        if not stopped.is_late:
+            raise
+        log.info("The clock is out of reach: routing again without it")
+        route(for_timing=False)
     return read_timing(json.loads((folder / _TIMING).read_text()))
+
+
+def watch_router(line: str) -> None:
+    if found := _ROUND.search(line):
+        rounds, overused, late = map(int, found.groups("0"))
+        if any(rounds >= after and overused + late >= most for after, most in _PATIENCE.items()):
+            raise Unroutable(rounds, overused, late)
 
 
 @contextmanager

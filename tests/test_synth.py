@@ -7,7 +7,7 @@ from itertools import permutations
 import pytest
 
 from gridfold.arch.hardware import load_hardware
-from gridfold.synth import fit, flow, netlist
+from gridfold.synth import fit, flow, layout, netlist
 from gridfold.synth.boards import BOARDS, Resources
 from gridfold.synth.replicate import replicate_registers
 from gridfold.synth.tools import run_tool
@@ -98,6 +98,25 @@ def test_our_comparisons_and_shifts_are_proved_equal_to_yosys_own(tmp_path):
         "sat -verify -prove-asserts both"
     )
     assert "SUCCESS" in run_tool("yosys", ["-p", script], tmp_path)
+
+
+def test_a_router_that_gets_nowhere_is_stopped():
+    line = "Info:     iter={} wires=845035 overused={} overuse=9 tmgfail={} archfail=NA"
+    for hopeful in [(1, 90_000, 50), (60, 2000, 0), (399, 2, 2), (400, 0, 0)]:
+        layout.watch_router(line.format(*hopeful))
+    for hopeless in [(30, 7000, 0), (100, 10, 500), (400, 0, 1)]:
+        with pytest.raises(layout.Unroutable) as stopped:
+            layout.watch_router(line.format(*hopeless))
+        assert stopped.value.is_late == bool(hopeless[2])
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(("preset", "mhz"), [("ulx3s", 100), ("mavec-4x4", 25)])
+def test_a_preset_meets_its_clock(cli, tmp_path, preset, mhz):
+    done = cli("synth", "--hw", preset, "-o", tmp_path, "--json")
+    assert (done.status, done.json["clock_mhz"]) == (0, mhz), done.err
+    assert done.json["fmax_mhz"] >= mhz
+    assert b"LFE5U-85F" in (tmp_path / flow.BITSTREAM).read_bytes()[:64]
 
 
 @pytest.mark.slow
