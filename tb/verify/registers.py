@@ -56,7 +56,7 @@ async def test_registers(rig: Rig, hw: Generated, rng: Random) -> None:
             writes.append((offset + skipped, data))
         await rig.write(*writes)
         await _require(rig, {at & ~3: values[at & ~3] for at, _ in writes}, "after a write")
-    await _require(rig, values, "after other writes")
+    await _require(rig, dict.fromkeys(range(0, 1 << ADDRESS_BITS, 4), 0) | values, "after other writes")
 
     await rig.write(
         (Register.INTERRUPT_ENABLE, 0), (Register.DESCRIPTOR_COUNT, 0), (Register.START, _WORD - 1)

@@ -8,6 +8,7 @@ from typing import Any
 
 from gridfold.arch.formats import SUM_BYTES
 from gridfold.arch.generated import Generated
+from gridfold.arch.mavec import TILE
 from gridfold.arch.timing import BURST_BEATS
 from gridfold.workload.errors import InputError
 from gridfold.workload.setting import Pool, Setting, Strides, WeightStrides
@@ -95,6 +96,17 @@ def _long_output_rows(rng: Random, hw: Generated, max_macs: int) -> Shape:
     return Gemm(sums // n + rng.randint(1, 4), n, 1)
 
 
+def _wide_kernels(rng: Random, hw: Generated, max_macs: int) -> Shape:
+    """Up to the longest row of taps that a shift holds, and a little more."""
+
+    def draw() -> Conv:
+        taps, channels, rows = rng.randint(TILE // 2, TILE + 2), rng.randint(1, 4), rng.randint(1, 2)
+        groups, width = rng.choice((1, 1, 1, channels)), taps + rng.randrange(6)
+        return Conv(c=channels, h=2, w=width, k=groups * rng.randint(1, 2), r=rows, s=taps, groups=groups)
+
+    return _within(draw, max_macs)
+
+
 def _non_square(rng: Random, hw: Generated, max_macs: int) -> Shape:
     def draw() -> Conv:
         (h, w), (r, s), stride = rng.sample(range(2, 10), 2), rng.sample((1, 2, 3), 2), rng.sample((1, 2), 2)
@@ -119,6 +131,7 @@ FAMILIES: dict[str, Callable[[Random, Generated, int], Shape]] = {
     "few_channels": _few_channels,
     "long_padded_rows": _long_padded_rows,
     "long_output_rows": _long_output_rows,
+    "wide_kernels": _wide_kernels,
     "non_square": _non_square,
     "square_weights": _square_weights,
 }
