@@ -13,7 +13,7 @@ from gridfold.workload.errors import InputError
 
 LEAST_MEMORY_KIB, USUAL_MEMORY_KIB = 8, 128
 # Fuller than this, the router does not finish.
-USABLE_LOGIC = 0.85
+USABLE_LOGIC = 0.92
 # With more of the RAMs in use, a wide word's lie too far apart.
 _ROOMY_RAMS = 0.9
 # A build is refused without synthesis only if its estimate is this many times too large.
