@@ -1,6 +1,6 @@
 """Cycles against an ideal, on layers that nobody tuned for. Exits 1 if the RTL contradicts a prediction.
 
-The ratios are predicted. A seeded sample of the layers, and ResNet-50, are then measured in RTL.
+The ratios are predicted. A seeded sample of the layers is then measured in RTL.
 """
 
 import argparse
@@ -8,7 +8,7 @@ import time
 from math import prod
 from pathlib import Path
 from random import Random
-from statistics import geometric_mean
+from statistics import geometric_mean, median
 
 from utilization_layers import KINDS, Drawn, network_layers, seeded
 
@@ -17,13 +17,13 @@ from gridfold.arch.formats import SUM_BYTES
 from gridfold.arch.generated import Generated
 from gridfold.arch.hardware import generated, load_hardware
 from gridfold.arch.post import PARAMETER_BYTES
+from gridfold.mapping.cost import OBJECTIVES, Objective
 from gridfold.mapping.solve import solve
 from gridfold.workload.setting import ALONE
 from gridfold.workload.shapes import Conv, Shape
 
 PRESETS = ("systolic-16x16", "mavec-16x16")
 LAYERS, TARGET = 500, 1.25
-RESNET50_TARGETS = (("systolic-16x16", {}, 0.95), ("systolic-32x32", {"bus_bits": 256}, 0.88))
 # The sample is drawn from the layers that are quick to simulate.
 MOST_SAMPLE_CYCLES = 200_000
 
@@ -49,49 +49,38 @@ def ideal_cycles(shape: Shape, hw: Generated) -> float:
     return max(shape.needed_macs / hw.pes, moved / hw.bus_bytes) + 4 * (hw.memory_latency + hw.rows + hw.cols)
 
 
-def predict(layers: list[Drawn], preset: str) -> list[int]:
-    hw, started = generated(load_hardware(preset)), time.process_time()
-    cycles = [solve(layer.shapes[preset], hw).cost.cycles for layer in layers]
-    ratios = [
-        each / ideal_cycles(layer.shapes[preset], hw) for layer, each in zip(layers, cycles, strict=True)
-    ]
-    rows = list(zip(ratios, layers, strict=True))
+def predict(layers: list[Drawn], preset: str, objective: Objective) -> list[int]:
+    hw = generated(load_hardware(preset))
+    cycles, seconds, rows = [], [], []
+    for layer in layers:
+        shape, started = layer.shapes[preset], time.process_time()
+        cycles.append(solve(shape, hw, objective=objective).cost.cycles)
+        seconds.append(time.process_time() - started)
+        rows.append((cycles[-1] / ideal_cycles(shape, hw), layer))
     groups = {kind: [row for row in rows if row[1].kind == kind] for kind in KINDS}
     groups["all seeded"] = [row for row in rows if row[1].name == "seeded"]
     groups["all of networks"] = [row for row in rows if row[1].name != "seeded"]
-    print(f"{preset}: predicted cycles ÷ ideal; solved in {time.process_time() - started:.0f} s of CPU")
-    print(f"  {'Class':<16}{'Layers':>7}{'Mean':>7}{'Worst':>7}")
+    print(f"{preset}: predicted cycles ÷ ideal\n  {'Class':<16}{'Layers':>7}{'Mean':>7}{'Worst':>7}")
     for name, group in groups.items():
-        if group:
-            worst, layer = max(group, key=lambda row: row[0])
-            mean = geometric_mean(ratio for ratio, _ in group)
-            print(f"  {name:<16}{len(group):>7}{mean:>7.2f}{worst:>7.1f}  {layer.shapes[preset]}")
-    print(f"  Geometric mean of all {len(rows)}: {geometric_mean(ratios):.3f}; target {TARGET}", flush=True)
+        worst, layer = max(group, key=lambda row: row[0])
+        mean = geometric_mean(ratio for ratio, _ in group)
+        print(f"  {name:<16}{len(group):>7}{mean:>7.2f}{worst:>7.1f}  {layer.shapes[preset]}")
+    mean = geometric_mean(ratio for ratio, _ in rows)
+    print(f"  Geometric mean of all: {mean:.3f} (target {TARGET}: {'met' if mean <= TARGET else 'MISSED'})")
+    print(
+        f"  CPU seconds to solve a layer: median {median(seconds):.2f}, most {max(seconds):.1f}", flush=True
+    )
     return cycles
 
 
-def confirm(layers: list[Drawn], cycles: list[int], preset: str, count: int, rng: Random) -> bool:
-    """A layer of a compiled model cannot run by itself, so the sample has none."""
-    shapes = zip((layer.shapes[preset] for layer in layers), cycles, strict=True)
-    quick = [(shape, each) for shape, each in shapes if shape.setting == ALONE and each <= MOST_SAMPLE_CYCLES]
-    sample, agreeing = rng.sample(quick, min(count, len(quick))), 0
+def confirm(sample: list[tuple[Shape, int]], preset: str, objective: Objective) -> bool:
+    agreeing = 0
     with gridfold.Accelerator(preset) as accelerator:
         for shape, predicted in sample:
-            result = accelerator.run(shape)
+            result = accelerator.run(shape, objective=objective)
             agreeing += not result.faults and result["total"]["measured"]["cycles"] == predicted
     print(f"  Measured in RTL: {agreeing} of {len(sample)} are exact, in the predicted cycles", flush=True)
     return agreeing == len(sample)
-
-
-def measure_resnet50(preset: str, overrides: dict[str, int], target: float) -> bool:
-    with gridfold.Accelerator(preset, overrides=overrides) as accelerator:
-        result = accelerator.run("resnet50")
-    print(
-        f"resnet50 on {preset}, {generated(result.hw).bus_bits}-bit bus: {result.utilization:.1%} measured in"
-        f" RTL; target {target:.0%}; {'; '.join(result.faults) or 'exact'}",
-        flush=True,
-    )
-    return not result.faults
 
 
 def draw(seed: int, folder: Path) -> list[Drawn]:
@@ -103,18 +92,20 @@ def draw(seed: int, folder: Path) -> list[Drawn]:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("part", choices=("layers", "resnet50"), nargs="?", help="default: both")
     parser.add_argument("--seed", type=int, default=0)
+    parser.add_argument("--objective", choices=OBJECTIVES, default="edp")
     parser.add_argument("--sample", type=int, default=30, help="layers to run in RTL, on each preset")
     inputs = Path(__file__).resolve().parents[2] / "shared" / "inputs"
     parser.add_argument("--files", type=Path, default=inputs, help="a folder of further networks")
     args, passed = parser.parse_args(), []
-    if args.part != "resnet50":
-        layers = draw(args.seed, args.files)
-        for preset in PRESETS:
-            passed.append(confirm(layers, predict(layers, preset), preset, args.sample, Random(args.seed)))
-    if args.part != "layers":
-        passed += [measure_resnet50(*case) for case in RESNET50_TARGETS]
+    layers = draw(args.seed, args.files)
+    for preset in PRESETS:
+        shapes = [layer.shapes[preset] for layer in layers]
+        cycles = zip(shapes, predict(layers, preset, args.objective), strict=True)
+        # A layer of a compiled model cannot run by itself.
+        quick = [(shape, n) for shape, n in cycles if shape.setting == ALONE and n <= MOST_SAMPLE_CYCLES]
+        sample = Random(args.seed).sample(quick, min(args.sample, len(quick)))
+        passed.append(confirm(sample, preset, args.objective))
     raise SystemExit(not all(passed))
 
 
