@@ -48,24 +48,25 @@ class Goal(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     def flows(self, shape: Shape, hw: Generated) -> tuple[Flow, ...]:
         """Those that the search may use. Left free, a depthwise layer takes dw."""
         from gridfold.mapping.generated import shift
-        from gridfold.mapping.generated.plan import flows_for, most_taps
+        from gridfold.mapping.generated.plan import flows_for
         from gridfold.mapping.generated.volume import Volume
 
         able = flows_for(shape, hw)
-        asked = (self.layout or DEFAULT_LAYOUT) if isinstance(hw, Mavec) else self.dataflow
+        asked = self.dataflow or self.layout
         if not able or asked not in (None, *able):
             reason = "is only for depthwise layers" if asked == "dw" else "cannot read b as it lies in memory"
             raise InputError(f"{asked or hw.name} {reason}")
-        if asked in (None, "packed") and "dw" in able:
-            return ("dw",)
-        if asked == "packed" and not shift.suits(Volume.of(shape).x, most_taps(hw, asked)):
-            return ("packed", "direct")
-        return (asked,) if asked else able
+        if asked or "dw" in able:
+            return (asked or "dw",)
+        if isinstance(hw, Mavec):
+            return ("packed",) if shift.suits(Volume.of(shape).x, hw.shift_taps) else ("packed", "direct")
+        return able
 
     def admits(self, shape: Shape, mapping: Mapping) -> bool:
         return (
             self.dataflow in (None, mapping.dataflow)
             and (mapping.layout is None or mapping.layout == (self.layout or DEFAULT_LAYOUT))
+            and not (self.layout and mapping.feed)
             and self.overlap == (mapping.overlap is not False)
             and (not self.divisors_only or mapping.divides(shape))
         )

@@ -94,7 +94,7 @@ def test_textbook_cases_are_blamed_rightly(cli, shape, bottleneck, words, idle_r
         ("gemm:512x9x512", "systolic-16x16", {"dataflows": ["ws"], "bus_bits": 512}, "edge", "idle columns"),
         ("gemm:512x9x512", "mavec-16x16", {"bus_bits": 1024}, "edge", "idle rows"),
         (
-            "conv:c=1,h=65,w=65,k=8,r=3,s=3,stride=2",
+            "conv:c=1,h=65,w=65,k=8,r=4,s=2",
             "mavec-8x8",
             {"bus_bits": 1024},
             "fill_drain",

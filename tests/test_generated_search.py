@@ -20,7 +20,7 @@ from gridfold.mapping.solve import evaluate, solve
 from gridfold.runtime.driver import Driver
 from gridfold.tb.simulator import Simulator
 from gridfold.tb.verify.mappings import random_mapping
-from gridfold.tb.verify.shapes import random_fused_shape, random_shape
+from gridfold.tb.verify.shapes import FAMILIES, random_fused_shape, random_shape
 from gridfold.tb.verify.values import random_operands
 from gridfold.workload.errors import InputError
 from gridfold.workload.shapes import Conv, Gemm
@@ -41,10 +41,12 @@ def random_problem(seed, max_macs):
     hw = load_hardware(*BUILDS[seed % len(BUILDS)])
     goal = Goal(
         objective=rng.choice(OBJECTIVES),
-        layout=rng.choice(LAYOUTS) if hw.fabric == "mavec" else None,
+        layout=rng.choice((*LAYOUTS, None, None)) if hw.fabric == "mavec" else None,
         overlap=rng.random() < 0.8,
     )
     shape = (random_fused_shape if seed // len(BUILDS) % 2 else random_shape)(rng, max_macs)
+    if seed % 10 == 0:
+        shape = FAMILIES["depthwise"](rng, hw, max_macs)
     while not flows_for(shape, hw):
         shape = random_fused_shape(rng, max_macs)
     return rng, shape, hw, goal

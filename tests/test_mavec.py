@@ -62,6 +62,11 @@ def test_layers_that_the_shift_would_slow_take_another_feed(cli, tmp_path, workl
     assert (layer["mapping"]["layout"], layer["mapping"]["feed"]) == ("packed", feed)
     assert layer["utilization"] > least
     assert cli("check", proof).status == 0
+    (shifting,) = cli("map", workload, "--hw", "mavec-16x16", "--layout", "packed", "--json").json["layers"]
+    fed, shifted = (
+        each["predicted"]["cycles"] * each["predicted"]["energy_pj"] for each in (layer, shifting)
+    )
+    assert "feed" not in shifting["mapping"] and fed < 0.9 * shifted
 
 
 @pytest.mark.parametrize(

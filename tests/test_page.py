@@ -186,7 +186,7 @@ def test_the_player_shows_the_operands_in_a_wavefront(report):
 def test_the_player_decodes_mavecs_messages(report, monkeypatch, rows):
     monkeypatch.setitem(build.HIERARCHICAL_PES, ("mavec", False), 32)
     x, w = np.arange(11, 19).reshape(1, 1, 1, 8), -np.arange(1, 1 + 3 * rows).reshape(rows, 1, 1, 3)
-    hardware = ("--hw", f"mavec-{rows}x4", "--set", "dtype=int8")
+    hardware = ("--hw", f"mavec-{rows}x4", "--set", "dtype=int8", "--layout", "packed")
     page, _ = report("run", f"conv:c=1,h=1,w=8,k={rows},r=1,s=3", *hardware, *save(x=x, w=w))
     page.evaluate(f"player.chosen = [{rows - 2}, 2]")
     frames = page.evaluate(
