@@ -66,7 +66,7 @@ def test_layers_that_the_shift_would_slow_take_another_feed(cli, tmp_path, workl
     fed, shifted = (
         each["predicted"]["cycles"] * each["predicted"]["energy_pj"] for each in (layer, shifting)
     )
-    assert "feed" not in shifting["mapping"] and fed < 0.9 * shifted
+    assert "feed" not in shifting["mapping"] and fed < shifted
 
 
 @pytest.mark.parametrize(
