@@ -27,6 +27,9 @@ Columns = dict[str, np.ndarray]
 
 # The most extents tried along an axis, along each of an image's two, and along each of a kernel's.
 MOST_SIZES, MOST_IMAGE_SIZES, MOST_KERNEL_SIZES = 512, 48, 6
+# A block of filters or channels that is past both of these limits is wide.
+NARROW_FOLDS, NARROW_WIDTH = 16, 256
+MOST_WIDE_SIZES = 8
 
 
 class Case(NamedTuple):
@@ -96,6 +99,15 @@ def block_sizes(length: int, fold: int, most: int, *, whole_folds: bool = False)
     parts = 1 << np.arange(0 if whole_folds else (fold - 1).bit_length())
     sizes = np.array(sorted({min(size, length) for size in (*parts.tolist(), *whole.tolist())}))
     return _thinned(sizes[sizes <= most], MOST_SIZES)
+
+
+def _widths(length: int, fold: int, most: int, *, whole_folds: bool) -> Ints:
+    """`block_sizes` of filters or channels. Very wide blocks serve only layers that the bus limits, where
+    they nearly tie, and each would have to be timed.
+    """
+    sizes = block_sizes(length, fold, most, whole_folds=whole_folds)
+    narrow = sizes <= max(NARROW_FOLDS * fold, NARROW_WIDTH)
+    return np.concatenate([sizes[narrow], _thinned(sizes[~narrow], MOST_WIDE_SIZES)])
 
 
 def _thinned(sizes: Ints, most: int) -> Ints:
@@ -174,7 +186,7 @@ def pixel_options(volume: Volume, hw: Generated, case: Case) -> Columns:
 
 def filter_options(volume: Volume, hw: Generated, case: Case) -> Columns:
     fold, length = largest_fold(hw, *case).filters, volume.filters
-    size = block_sizes(
+    size = _widths(
         length,
         hw.accumulator_lanes if case.flow == "is" else fold,
         min(hw.accumulator_words, hw.post_filters) if volume.setting.post else hw.accumulator_words,
@@ -217,7 +229,7 @@ def channel_options(volume: Volume, hw: Generated, case: Case) -> Columns:
     by_channel, element = case.flow in LAYOUTS, hw.format.bytes
     # The fewest channels that fill whole folds.
     unit = fold // gcd(fold, taps if case.flow == "reserved" else case.kernel_cols if by_channel else 1)
-    size = block_sizes(
+    size = _widths(
         length,
         unit,
         max(hw.scratchpad_bytes // (taps * element), 1),

@@ -158,10 +158,10 @@ class Plan:
         self.fold_rows: int = 1
         if schedule.flow in LAYOUTS:
             self.fold_rows = shift.fold_rows(schedule.flow, *block[4:], schedule.fold.depth)
-        self.shifts = shifts(hw, schedule.flow)
+        shifting = shifts(hw, schedule.flow)
         # The kernel columns that the shift keeps in step.
-        self.window_taps = block.kernel_cols if self.shifts else 1
-        packed = self.shifts or packs_taps(volume, block.kernel_cols, block.channels, self.x_spacing)
+        self.window_taps = block.kernel_cols if shifting else 1
+        packed = shifting or packs_taps(volume, block.kernel_cols, block.channels, self.x_spacing)
         self.runs_across = 1 if packed else block.kernel_cols
         self.taps_per_run = self.fold_rows * block.kernel_cols // self.runs_across
         self.sum_pitch: int = sum_pitch(hw, schedule.flow, block.filters)
