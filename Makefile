@@ -6,7 +6,7 @@ BIN := .venv/bin
 PACKAGES := workload arch mapping rtl gen runtime golden tb synth app
 FILES := $(sort $(shell find $(PACKAGES) -type f -not -path '*/__pycache__/*' -not -name '.*'))
 
-.PHONY: demo test test-slow lint bench synth install clean FORCE
+.PHONY: demo test test-slow lint bench bench-long synth install clean FORCE
 
 demo: install
 	$(BIN)/gridfold run gemm:197x768x768 --hw systolic-16x16
@@ -23,13 +23,21 @@ lint: install
 	$(BIN)/ruff format --check .
 	$(BIN)/pyright
 
+# The figures of docs/performance.md.
 bench: install
 	$(BIN)/python bench/sim_rate.py
+	$(BIN)/python bench/simulation.py
+	$(BIN)/python bench/commands.py
+	$(BIN)/python bench/utilization.py
 	$(BIN)/python bench/mappers.py
+
+# These take hours.
+bench-long: install
 	$(BIN)/python bench/networks.py
 	$(BIN)/python bench/mavec.py layouts
 	$(BIN)/python bench/mavec.py vgg16
 	$(BIN)/python bench/sweep.py
+	$(BIN)/python bench/area.py fit
 	$(BIN)/python bench/regression.py
 	$(BIN)/python bench/mutants.py
 

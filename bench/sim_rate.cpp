@@ -1,9 +1,9 @@
 // A plain C++ harness for the accelerator, with the bench's memory and no cocotb, VPI or HDL clock.
 // Usage: simulator MEMORY_FILE BUS_BYTES LATENCY [REGISTER VALUE]...
-// It writes the registers, runs to the interrupt, and prints that run's cycles and seconds.
+// It writes the registers, runs to the interrupt, and prints that run's cycles and processor time.
 #include <fcntl.h>
 
-#include <chrono>
+#include <ctime>
 
 #include "Vtop.h"
 #include "axi_memory.h"
@@ -65,9 +65,8 @@ int main(int argc, char** argv) {
         tick(top, memory, bus_bytes);
     }
 
-    const auto start = std::chrono::steady_clock::now();
+    const auto start = std::clock();
     unsigned long cycles = 0;
     for (; !top.irq; ++cycles) tick(top, memory, bus_bytes);
-    const std::chrono::duration<double> seconds = std::chrono::steady_clock::now() - start;
-    std::printf("%lu %f\n", cycles, seconds.count());
+    std::printf("%lu %f\n", cycles, double(std::clock() - start) / CLOCKS_PER_SEC);
 }

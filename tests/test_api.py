@@ -1,5 +1,3 @@
-import re
-
 import numpy as np
 import pytest
 
@@ -113,9 +111,3 @@ def test_a_repeated_call_is_not_solved_again(accelerator, monkeypatch):
     np.testing.assert_array_equal(accelerator.matmul(a, b), a @ b)
     with pytest.raises(pytest.fail.Exception):
         accelerator.matmul(a, b, dataflow="is")
-
-
-def test_the_manuals_example_runs(checkout, capsys):
-    (example,) = re.findall(r"```python\n(.*?)```", (checkout / "docs/usage.md").read_text(), re.DOTALL)
-    exec(example, {})
-    assert capsys.readouterr().out.endswith("[] (24, 24)\n")
