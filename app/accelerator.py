@@ -1,7 +1,5 @@
 """Runs workloads on the simulated Verilog, and checks every layer."""
 
-import logging
-import os
 from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager, nullcontext
 from dataclasses import replace
@@ -17,6 +15,7 @@ from gridfold.arch.mavec import Mavec
 from gridfold.hardware import BOARD_HARDWARE, HardwareSource, Overrides, resolve_folder, resolve_hardware
 from gridfold.layer_runs import Bench, most_memory, output_name, require_inputs_fit, run_layers
 from gridfold.models import Model, Source, select
+from gridfold.pacing import all_cycles, simulators_for, warn_if_long
 from gridfold.paths import require_writable
 from gridfold.pe import load as load_pe
 from gridfold.planning import MappingOptions, solve
@@ -25,7 +24,7 @@ from gridfold.result import Result
 from gridfold.runtime.device import MAX_MEMORY_BYTES, Device
 from gridfold.runtime.driver import Driver
 from gridfold.staged_runs import StagedRun
-from gridfold.tb.build import rough_seconds, verilog
+from gridfold.tb.build import verilog
 from gridfold.tb.simulator import Simulator
 from gridfold.tensors import as_array, own_format, require_room, save_tensors
 from gridfold.workload.errors import CheckError, InputError
@@ -36,12 +35,6 @@ from gridfold.workload.spec import conv_value
 if TYPE_CHECKING:
     from gridfold.model_runs import ModelRun
 
-log = logging.getLogger(__name__)
-
-LONG_RUN_SECONDS = 600
-# By default, a further simulator is started for each this much work.
-WORTH_A_SIMULATOR_SECONDS = 1
-MAX_SIMULATORS = 64
 MAX_SIMULATED_PES = 128 * 128
 
 Sides = int | tuple[int, ...]
@@ -210,7 +203,8 @@ class Accelerator:
             plan = self._planned(chosen, progress, options)
             is_whole = most_memory(plan) <= bench.memory_bytes
             require_inputs_fit(plan, given)
-            simulators = self._simulators_for(plan, jobs) if is_whole else 1
+            can_share = is_whole and not (self._device or self._waves or self._messages)
+            simulators = simulators_for(plan, jobs) if can_share else 1
             self._expect(plan, simulators)
             self._unload()
             if is_whole:
@@ -255,24 +249,11 @@ class Accelerator:
         )
         return self._model
 
-    def _simulators_for(self, plan: Result, jobs: int | None) -> int:
-        if self._device or self._waves or self._messages:
-            return 1
-        if jobs is None:
-            seconds = rough_seconds(self.hw, sum(row.cycles for row in plan.layers))
-            jobs = min(len(os.sched_getaffinity(0)), 1 + int(seconds / WORTH_A_SIMULATOR_SECONDS))
-        return min(jobs, len(plan.layers), MAX_SIMULATORS)
-
     def _expect(self, plan: Result, simulators: int) -> None:
         """Tells the build, and the user, of a long run."""
-        cycles = [row.cycles for row in plan.layers]
-        self._expected_cycles = sum(cycles)
-        seconds = rough_seconds(generated(plan.hw), max([sum(cycles) // simulators, *cycles]))
-        if seconds > LONG_RUN_SECONDS and not self._device:
-            time = f"{seconds / 60:.0f} minutes" if seconds < 2 * 3600 else f"{seconds / 3600:,.0f} hours"
-            log.warning(
-                f"Simulating {sum(cycles):,} cycles takes roughly {time}; `gridfold map` needs no simulation"
-            )
+        self._expected_cycles = all_cycles(plan)
+        if not self._device:
+            warn_if_long(plan, simulators)
 
     def _connect(self) -> None:
         if self._board is not None and not self._device:

@@ -14,6 +14,7 @@ from gridfold.arch.generated import Generated
 from gridfold.arch.hardware import generated
 from gridfold.golden.reference import reference
 from gridfold.mapping.generated.notation import to_plan
+from gridfold.pacing import all_cycles
 from gridfold.planning import naming
 from gridfold.progress import Progress
 from gridfold.result import LayerResult, Measurement, Result
@@ -55,7 +56,7 @@ def run_layers(
     plan: Result, inputs: Mapping[str, ArrayLike], seed: int, benches: Sequence[Bench], progress: Progress
 ) -> Result:
     """Each of the `benches` runs one layer at a time."""
-    done, all_cycles = [0] * len(plan.layers), sum(row.cycles for row in plan.layers)
+    done, total = [0] * len(plan.layers), all_cycles(plan)
 
     def run(index: int, bench: Bench, tell: Tell) -> tuple[NDArray[Any], Measurement]:
         row = plan.layers[index]
@@ -66,7 +67,7 @@ def run_layers(
 
     def show(index: int, cycles: int) -> None:
         done[index] = max(done[index], min(cycles, plan.layers[index].cycles))
-        progress(f"Simulating {plan.layers[index].layer.name}", sum(done), all_cycles)
+        progress(f"Simulating {plan.layers[index].layer.name}", sum(done), total)
 
     if len(benches) == 1:
         outcomes = [run(index, benches[0], show) for index in range(len(done))]

@@ -143,8 +143,8 @@ def _freedoms(result: Result) -> Iterator[Change]:
         yield Change("mapping", "Overlapping folds", "without --no-overlap", keywords={"overlap": True})
     if goal.dataflow:
         yield Change("mapping", "Any dataflow", "without --dataflow", keywords={"dataflow": None})
-    if goal.layout == "reserved":
-        yield Change("mapping", "The packed layout", "--layout packed", keywords={"layout": "packed"})
+    if goal.layout:
+        yield Change("mapping", "Any layout and feed", "without --layout", keywords={"layout": None})
 
 
 def _modelled(hw: Modelled) -> Iterator[Change]:

@@ -5,7 +5,6 @@ Neither may grow faster than the work. Simulators are built beforehand. `synth` 
 
 import argparse
 import contextlib
-import random
 import tempfile
 import time
 from collections.abc import Callable, Sequence
@@ -24,10 +23,10 @@ CALLS = 15
 
 
 def topology(layers: int) -> str:
-    rng, name = random.Random(0), f"{layers}.csv"
-    rows = [f"fc{n},{','.join(str(rng.randrange(16, 1024)) for _ in 'mnk')}\n" for n in range(layers)]
-    Path(name).write_text("".join(["Layer,M,N,K\n", *rows]))
-    return name
+    """No two shapes are the same, and all are alike, so that the work goes with their number."""
+    rows = [f"fc{n},{200 + n},384,512\n" for n in range(layers)]
+    Path(f"{layers}.csv").write_text("".join(["Layer,M,N,K\n", *rows]))
+    return f"{layers}.csv"
 
 
 def certificate(layers: int) -> str:
@@ -140,6 +139,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("commands", nargs="*", help="only these, or `small` (default: all)")
     words = parser.parse_args().commands
+    measured(GRIDFOLD, "map", "gemm:1x1x1")  # Caches the bytecode.
     print("Processor time and peak memory at three sizes, then the last over the second.")
     with tempfile.TemporaryDirectory() as folder, contextlib.chdir(folder):
         commands(words)
