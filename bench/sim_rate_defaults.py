@@ -72,7 +72,8 @@ def build(hw: Generated) -> Path:
             sources=sources,
             hdl_toplevel="bench",
             defines={"BUS_BITS": hw.bus_bits, "PERIOD_NS": PERIOD_NS},
-            build_args=["-Wno-fatal", str(entry / "bench_dpi.cpp")],
+            # Unsplit, its functions take the compiler several times as long.
+            build_args=["-Wno-fatal", "--output-split-cfuncs", "500", str(entry / "bench_dpi.cpp")],
             build_dir=entry / "build",
             timescale=("1ns", "1ns"),
             log_file=entry / "build.log",
