@@ -6,8 +6,17 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from gridfold.arch.generated import Generated
+from gridfold.arch.mavec import Mavec
 from gridfold.tb.verify.bench import Bench, Design
-from gridfold.tb.verify.cases import Case, Noise, draw_case, draw_fault, fault_kinds, withheld_responses
+from gridfold.tb.verify.cases import (
+    Case,
+    Noise,
+    draw_case,
+    draw_fault,
+    far_shift,
+    fault_kinds,
+    withheld_responses,
+)
 from gridfold.tb.verify.lines import Lines
 from gridfold.tb.verify.shrink import shrink
 
@@ -37,14 +46,15 @@ class Findings:
 
 
 def draw(hw: Generated, seed: int, cases: int, faults: int | None = None) -> list[Named]:
-    """The cases, with the faults spread among them, and the registers' test.
+    """The cases, with the faults spread among them, the registers' test, and the directed ones.
 
-    `faults` defaults to a tenth of `cases`, and to at least two of each kind. One long one comes on top.
+    `faults` defaults to a tenth of `cases`, and to at least two of each kind.
     """
     faults = max(cases // 10, 2 * len(fault_kinds(hw))) if faults is None else faults
     drawn = [(index / cases, draw_case(hw, seed, index)) for index in range(cases)]
     drawn += [((index + 0.5) / faults, draw_fault(hw, seed, index)) for index in range(faults)]
     drawn += [(1, withheld_responses(hw, seed))] if faults else []
+    drawn += [(1, far_shift(hw, seed))] if cases and isinstance(hw, Mavec) else []
     # The seed's low bits set how much the register port stalls.
     drawn.append((0.05, ("registers", Case(seed=4 * seed + 3, noise=Noise()))))
     return [named for _, named in sorted(drawn, key=lambda each: each[0])]

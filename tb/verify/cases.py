@@ -9,6 +9,7 @@ from msgspec.structs import replace
 
 from gridfold.arch.formats import Dtype
 from gridfold.arch.generated import Generated
+from gridfold.arch.mavec import Mavec
 from gridfold.arch.shell import Flow
 from gridfold.mapping.generated.volume import is_depthwise
 from gridfold.tb.verify.shapes import FAMILIES, as_conv
@@ -52,7 +53,10 @@ class _Data(Struct, frozen=True, kw_only=True, omit_defaults=True, forbid_unknow
 
 
 class Layer(_Data, frozen=True, kw_only=True):
-    """`seed` draws the rest: the pool's window, the strides, the mapping and the values."""
+    """`seed` draws the rest: the pool's window, the strides, the mapping and the values.
+
+    With `far_shift`, the mapping is one whose folds reach furthest along MAVeC's shift.
+    """
 
     shape: str
     dtype: Dtype
@@ -64,6 +68,7 @@ class Layer(_Data, frozen=True, kw_only=True):
     post: bool = False
     pool: bool = False
     residual: bool = False
+    far_shift: bool = False
 
 
 class Noise(_Data, frozen=True, kw_only=True):
@@ -126,6 +131,15 @@ def withheld_responses(hw: Generated, seed: int) -> tuple[str, Case]:
     """It takes long, so a run has only one. With post-ops, each pixel is a burst."""
     layer = Layer(shape=f"gemm:{MANY_BURSTS}x1x1", dtype=hw.dtype, flow=hw.flows[0], seed=seed, post=True)
     return "fault (withheld_responses)", Case(layers=(layer,), seed=seed, fault="withheld_responses")
+
+
+def far_shift(hw: Mavec, seed: int) -> tuple[str, Case]:
+    """Folds that start at a channel's last taps, which random mappings hardly ever have."""
+    layers = (
+        Layer(shape=f"conv:c=6,h=1,w={taps + 2},k=2,r=1,s={taps}", dtype=hw.dtype, flow="packed", seed=seed)
+        for taps in range(hw.shift_taps - 2, hw.shift_taps + 1)
+    )
+    return "case (far_shift)", Case(layers=tuple(replace(each, far_shift=True) for each in layers), seed=seed)
 
 
 def _draw_layer(rng: Random, hw: Generated, family: str, share: float) -> Layer:

@@ -72,7 +72,15 @@ def plan_layer(rng: Random, layer: Layer, build: Generated) -> tuple[Conv, Plan]
     most_steps = rng.choice((2, 8, 8, 24, 24, 100))
     while prod((plan := random_plan(rng, shape, hw, [layer.flow])).trips.values()) > most_steps:
         most_steps += 1 + most_steps // 8
+    if layer.far_shift:
+        plan = max((random_plan(rng, shape, hw, [layer.flow]) for _ in range(_TRIES)), key=_shift_reach)
     return shape, to_plan(shape, hw, to_mapping(shape, plan))
+
+
+def _shift_reach(plan: Plan) -> int:
+    taps, depth = plan.block.kernel_cols, plan.schedule.fold.depth
+    run = plan.block.channels * taps
+    return max(start % taps + min(depth, run - start) for start in range(0, run, depth))
 
 
 class _Strided:
