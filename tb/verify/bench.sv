@@ -39,13 +39,15 @@ module bench;
   longint unsigned message;
   /*verilator public_off*/
   /*verilator public_flat_rd_on*/
-  bit half, struck, attention;
+  // `goes_on` tells that a burst began more than two cycles after an error response.
+  bit half, struck, attention, goes_on;
   wire irq;
   bit [8*200-1:0] violation;
   int unsigned beats, interrupt_cycle, start_cycle;
   /*verilator public_off*/
 
   bit clk, rst = 1, fresh, was_irq, was_struck;
+  bit [2:0] failed;
   int unsigned last_job, cycle;
   axi_port axi ();
   lite_port lite ();
@@ -77,6 +79,8 @@ module bench;
     {was_irq, was_struck} <= {irq, struck};
     beats <= fresh ? 0 : beats + (axi.rvalid && axi.rready) + (axi.wvalid && axi.wready);
     struck <= !fresh && job == last_job && beats >= strike_beat;
+    failed <= fresh ? 0 : {failed[1:0], failed[0] || axi.rvalid && axi.rresp[1] || axi.bvalid && axi.bresp[1]};
+    goes_on <= !fresh && (goes_on || failed[2] && (axi.arvalid && !rules.ar.stood || axi.awvalid && !rules.aw.stood));
     attention <= irq && !was_irq || struck && !was_struck || violation != 0;
     if (irq && !was_irq) interrupt_cycle <= cycle;
     if (lite.awvalid && lite.awready && lite.awaddr == `START) start_cycle <= cycle;

@@ -53,6 +53,8 @@ async def _bus_error(trial: Trial, access: str, response: int) -> None:
     trial.rig.set_memory(**{f"bad_{access}": beat}, error=response)
     await trial.start()
     await _ends(trial, Status[f"{access.upper()}_ERROR"], ended=ended, begun=ended + 1)
+    if trial.exact_cycles and trial.rig.bench.goes_on.value:
+        raise CheckError("stray burst: it began more than two cycles after an error response")
 
 
 async def _outside_window(trial: Trial) -> None:
