@@ -48,6 +48,7 @@ FITTED: list[Build] = [
     ("systolic-2x8", {**SMALL, "formats": ["int8", "fp16"]}),
     ("mavec-4x4", {**SMALL, **INT8, "bus_bits": 64}),
     ("mavec-4x12", {**SMALL, **INT8, "bus_bits": 128}),
+    ("mavec-12x4", {**SMALL, **INT8, "bus_bits": 64}),
     ("mavec-4x8", SMALL),
     ("mavec-12x4", {"bus_bits": 128}),
 ]
