@@ -17,6 +17,7 @@ from measure import GRIDFOLD, measured, verdict
 import gridfold
 from gridfold.tb.build import LONG_RUN_CYCLES
 from gridfold.tb.cache import cache_root, cached
+from gridfold.tb.toolchain import toolchain
 
 # With the numpy of its time.
 PEER = ("scalesim==3.0.0", "numpy<2.3")
@@ -55,9 +56,9 @@ def first_build(hw: str, cycles: int = 0) -> float:
         f"bench_executable(hw, verilog(hw), waves=False, messages=False, expected_cycles={cycles})"
     )
     with tempfile.TemporaryDirectory() as cache:
-        for kind in ("toolchain", "runtime"):
-            Path(cache, kind).symlink_to(cache_root() / kind)
-        usage = measured(sys.executable, "-c", script, GRIDFOLD_CACHE=cache)
+        Path(cache, "runtime").symlink_to(cache_root() / "runtime")
+        # The tools must keep their path, which names Verilator's library in the cache.
+        usage = measured(sys.executable, "-c", script, GRIDFOLD_CACHE=cache, PATH=toolchain().search_path)
     print(
         f"  {hw + ', for a long run' * bool(cycles):<32}{usage.cpu:7.1f} s{usage.peak_mib:8,.0f} MiB",
         flush=True,
