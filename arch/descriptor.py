@@ -53,7 +53,7 @@ UNBOUNDED = 2**32 - 1
 Kind = Literal["flag", "choice", "byte", "word", "scratchpad", "accumulator"]
 _STORED_BITS: dict[Kind, int] = {
     "flag": 1,
-    "choice": 3,
+    "choice": 4,
     "byte": 8,
     "word": 32,
     "scratchpad": 32,
@@ -108,10 +108,8 @@ FIELDS: tuple[Field, ...] = (
     Field("split", "scratchpad", "Scratchpad address, at a bank's start, where a's ring ends and b's begins"),
     *_ring("a"),
     *_ring("b"),
-    *(Field(axis, "accumulator", f"Output {axis} in a block", by=(axis,)) for axis in PIXEL_AXES),
-    Field(
-        "pixels", "accumulator", "Output pixels in a block; for dw, the cycles that read them", by=PIXEL_AXES
-    ),
+    *(Field(axis, "accumulator", f"The {axis} of windows in a block", by=(axis,)) for axis in PIXEL_AXES),
+    Field("pixels", "accumulator", "All those windows; for systolic dw, their reads", by=PIXEL_AXES),
     Field("filters", "accumulator", "Filters in a block", by=("filters",)),
     Field("runs_down", "scratchpad", "Runs down a block's kernel"),
     Field("runs_across", "scratchpad", "Runs across it"),
@@ -139,6 +137,7 @@ FIELDS: tuple[Field, ...] = (
     Field("tap_cycles", "scratchpad", "MAVeC: cycles for a tap, at least `fold_rows`"),
     Field("phase_step", "scratchpad", "MAVeC: taps by which a chunk ends past a whole channel"),
     Field("sum_pitch", "accumulator", "Accumulator words between pixels"),
+    Field("stack_pitch", "accumulator", "MAVeC: accumulator words between rows if stacked, and otherwise 0"),
     Field("sum_fold_step", "accumulator", "Accumulator words between folds of pixels"),
     Field("c_rows", "accumulator", "Rows of a block after the pool", by=("rows",)),
     Field("c_extent", "accumulator", "Local bytes in an output row of a block", by=("cols",)),
@@ -162,6 +161,7 @@ FIELDS: tuple[Field, ...] = (
     Field("gain_shift", "byte", "One less than the shift that follows the integer gains"),
     *(Field(f"{name}_zero", "byte", f"Zero point of {name}") for name in ("a", "b", "c", "residual")),
     *(Field(f"pool_more_{axis}", "byte", f"A pool window's {axis}, less one") for axis in ("rows", "cols")),
+    Field("stack_more", "choice", "MAVeC: the kernel rows that are stacked, less one"),
     Field("flow", "choice", "From 0: " + ", ".join(FLOWS)),
     Field("dtype", "choice", "From 0: " + ", ".join(FORMATS)),
     Field("filters_outer", "flag", "The filter loop is outside the pixel loops"),

@@ -8,7 +8,7 @@ from msgspec import Meta
 from gridfold.arch import timing
 from gridfold.arch.formats import Dtype
 from gridfold.arch.messages import FIELD_BITS
-from gridfold.arch.shell import Flow, Picojoules, Shell, ram_pj
+from gridfold.arch.shell import FEEDS, Flow, Picojoules, Shell, ram_pj
 
 # Sites along a side of each level.
 SITE_M, TILE, QUAD, CORE = 4, 16, 256, 512
@@ -17,6 +17,8 @@ HOLD = timing.RAM_READ + 1
 MESSAGE_BITS = sum(FIELD_BITS.values())
 # A multicast is for every site of its column, so it is stored without its routing fields.
 MULTICAST_BITS = FIELD_BITS["opcode"] + FIELD_BITS["value"]
+# The most kernel rows in a stacked fold.
+MOST_STACKED = 8
 
 Side = Annotated[int, Meta(ge=SITE_M, le=CORE, multiple_of=SITE_M)]
 
@@ -37,7 +39,7 @@ class Mavec(Shell, frozen=True, kw_only=True):
 
     @property
     def flows(self) -> tuple[Flow, ...]:
-        return ("packed", "direct", "dw", "reserved")
+        return ("packed", *FEEDS, "reserved")
 
     @property
     def vector_lanes(self) -> int:

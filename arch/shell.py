@@ -15,13 +15,18 @@ from gridfold.workload.errors import InputError
 Dataflow = Literal["os", "ws", "is", "dw"]
 Layout = Literal["packed", "reserved"]
 # The packed layout's ways to take inputs, other than by the shift.
-Feed = Literal["direct", "dw"]
+Feed = Literal["direct", "dw", "stacked", "stacked_dw"]
 # How a layer meets the fabric: a systolic array's dataflow, or MAVeC's layout or feed.
 Flow = Dataflow | Layout | Feed
 DATAFLOWS: tuple[Dataflow, ...] = ("os", "ws", "is", "dw")
 LAYOUTS: tuple[Layout, ...] = ("packed", "reserved")
+FEEDS: tuple[Feed, ...] = ("direct", "dw", "stacked", "stacked_dw")
+# Each filter reads a channel of its own.
+DEPTHWISE: tuple[Flow, ...] = ("dw", "stacked_dw")
+# Each kernel row of a block has array rows of its own.
+STACKED: tuple[Flow, ...] = ("stacked", "stacked_dw")
 # A descriptor names a flow by its place here.
-FLOWS: tuple[Flow, ...] = (*DATAFLOWS, *LAYOUTS, "direct")
+FLOWS: tuple[Flow, ...] = (*DATAFLOWS, *LAYOUTS, "direct", *STACKED)
 
 Kib = Annotated[int, Meta(ge=1, le=16384)]
 Picojoules = Annotated[float, Meta(ge=0, le=1e9)]
@@ -151,10 +156,15 @@ class Shell(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True, dict=
     def add_latency(self) -> int:
         return FLOAT_ADD if self.has_floats else 1
 
+    @property
+    def sum_turnaround(self) -> int:
+        """The accumulator's read, add and write, after which the same sum can be added to again."""
+        return timing.RAM_READ + self.add_latency + 1
+
     @cached_property
     def min_pass(self) -> int:
-        """The shortest pass through the fabric. It covers the accumulator's read, add and write."""
-        return timing.RAM_READ + self.add_latency + 1
+        """The shortest pass through the fabric."""
+        return self.sum_turnaround
 
     @property
     def setup_cycles(self) -> int:

@@ -6,12 +6,12 @@ from gridfold.arch.generated import Generated
 from gridfold.arch.hardware import Hardware
 from gridfold.arch.mavec import Mavec
 from gridfold.arch.modelled import Modelled
-from gridfold.arch.shell import LAYOUTS, Dataflow, Flow, Layout
+from gridfold.arch.shell import DEPTHWISE, LAYOUTS, Dataflow, Flow, Layout
 from gridfold.mapping.cost import OBJECTIVES, Cost, Objective
 from gridfold.mapping.nest import Mapping
 from gridfold.mapping.space import Space
 from gridfold.workload.errors import InputError
-from gridfold.workload.shapes import Shape
+from gridfold.workload.shapes import Conv, Shape
 
 DEFAULT_LAYOUT: Layout = "packed"
 
@@ -46,20 +46,22 @@ class Goal(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
                 )
 
     def flows(self, shape: Shape, hw: Generated) -> tuple[Flow, ...]:
-        """Those that the search may use. Left free, a depthwise layer takes dw."""
-        from gridfold.mapping.generated import shift
+        """Those that the search may use. Left free, a depthwise layer takes those that are made for it."""
         from gridfold.mapping.generated.plan import flows_for
-        from gridfold.mapping.generated.volume import Volume
 
         able = flows_for(shape, hw)
         asked = self.dataflow or self.layout
         if not able or asked not in (None, *able):
             reason = "is only for depthwise layers" if asked == "dw" else "cannot read b as it lies in memory"
             raise InputError(f"{asked or hw.name} {reason}")
-        if asked or "dw" in able:
-            return (asked or "dw",)
+        if asked:
+            return (asked,)
+        if "dw" in able:
+            return tuple(flow for flow in able if flow in DEPTHWISE)
         if isinstance(hw, Mavec):
-            return ("packed",) if shift.suits(Volume.of(shape).x, hw.shift_taps) else ("packed", "direct")
+            # With one kernel column, the shift is direct already.
+            unneeded = ("reserved",) if isinstance(shape, Conv) and shape.s > 1 else ("reserved", "direct")
+            return tuple(flow for flow in able if flow not in unneeded)
         return able
 
     def admits(self, shape: Shape, mapping: Mapping) -> bool:

@@ -7,17 +7,24 @@ from amaranth.lib import data, wiring
 from amaranth.lib.wiring import In, Out
 
 from gridfold.arch.generated import Generated
+from gridfold.arch.mavec import Mavec
+from gridfold.arch.shell import STACKED
 from gridfold.arch.timing import RAM_READ, SUM_LAG
 from gridfold.rtl.arithmetic import Arithmetic
 from gridfold.rtl.layer import LayerRegisters
-from gridfold.rtl.parts import delay, lanes, lanes_between, register, rotate_down, wire
+from gridfold.rtl.parts import count_ones, delay, lanes, lanes_between, register, rotate_down, wire
 from gridfold.rtl.ram import Ram
 from gridfold.rtl.shared import Library, Shared
 
 
 def target_layout(hw: Generated) -> data.StructLayout:
-    """Where a vector of `lanes` sums goes; none in an idle cycle. `fills` marks a block's last."""
+    """Where a vector of `lanes` sums goes; none in an idle cycle. `fills` marks a block's last.
+
+    MAVeC leaves out the lanes below `low`.
+    """
     place = {"address": range(hw.accumulator_words), "half": 1, "lanes": range(hw.sum_lanes + 1)}
+    if isinstance(hw, Mavec):
+        place["low"] = place["lanes"]
     return data.StructLayout({**place, "adds": 1, "fills": 1})
 
 
@@ -92,11 +99,13 @@ class Accumulator(wiring.Component):
 
     An input-stationary vector runs across pixels, `sum_pitch` apart. That pitch is one more than a
     multiple of the lane count, so it too meets each lane once: this is the output's transposer.
-    A word can be added to again after `Shell.min_pass` cycles. Latency of a drain:
+    A stacked vector does the same with groups of `fold_filters`, each `stack_pitch` before the last.
+    A word can be added to again after `Shell.sum_turnaround` cycles. Latency of a drain:
     `timing.ACCUMULATOR_READ`.
     """
 
     target: Any
+    present: Signal
     sums: Signal
     filled: Signal
     drain: Any
@@ -111,6 +120,7 @@ class Accumulator(wiring.Component):
         super().__init__(
             {
                 "target": In(target_layout(hw)),
+                **({"present": In(hw.rows)} if isinstance(hw, Mavec) else {}),
                 "sums": In(32 * hw.sum_lanes),
                 "filled": Out(1),
                 "drain": In(drain_layout(hw)),
@@ -124,12 +134,11 @@ class Accumulator(wiring.Component):
         m = Module()
         hw, target, count = self.hw, self.target, self.hw.accumulator_lanes
         turn = wire(m, -target.address[: self.lane_bits], "turn", self.lane_bits)
-        used = wire(m, lanes_between(0, target.lanes, count), "used")
+        used, adds = self._stacked_lanes(m, turn) if isinstance(hw, Mavec) else self._leading_lanes(m)
         chosen = register(m, rotate_down(m, used, turn, 1, "used"), "chosen", reset=True)
         places = self._places(m, target, "sum", self._lane_rows(m, turn))
         drain_places = self._places(m, self.drain, "drain", [Const(0)] * count)
         draining = register(m, self.drain.valid, "draining", reset=True)
-        adds = register(m, target.adds, "adds", reset=True)
 
         # A drain may be wider than the array. Lanes that are this far apart then share their adder.
         adders = hw.sum_adders
@@ -145,7 +154,7 @@ class Accumulator(wiring.Component):
                 lane,
                 is_float=is_float,
                 writes=chosen[index::adders],
-                adds=adds,
+                adds=adds[index],
                 place=Cat(places[index::adders]),
                 new=new,
                 drains=draining,
@@ -163,22 +172,51 @@ class Accumulator(wiring.Component):
                 )
             ),
             self.filled.eq(delay(m, target.fills, RAM_READ + 2 + hw.add_latency, "filled", reset=True)),
-            self.reads.eq(register(m, Mux(target.adds, target.lanes, 0), "read_lanes")),
-            self.updates.eq(target.lanes),
         ]
         return m
 
+    def _leading_lanes(self, m: Module) -> tuple[Value, Value]:
+        """The vector's lanes in use, and a cycle later the adders that take an old sum."""
+        target = self.target
+        m.d.sync += self.reads.eq(Mux(target.adds, target.lanes, 0))
+        m.d.comb += self.updates.eq(target.lanes)
+        used = wire(m, lanes_between(0, target.lanes, self.hw.accumulator_lanes), "used")
+        return used, register(m, target.adds, "adds").replicate(self.hw.sum_adders)
+
+    def _stacked_lanes(self, m: Module, turn: Value) -> tuple[Value, Value]:
+        """The same where only the first group of lanes can open its sums."""
+        hw, target = self.hw, self.target
+        used = self.present & lanes_between(target.low, target.lanes, hw.rows)
+        used = wire(m, used, "used", hw.accumulator_lanes)
+        opening = lanes_between(0, Mux(target.adds, 0, self._group), hw.sum_adders)
+        adding = wire(m, used & ~opening, "adding", hw.sum_adders)
+        m.d.comb += self.updates.eq(count_ones(m, used[: hw.rows], "updates"))
+        m.d.comb += self.reads.eq(count_ones(m, adding[: hw.rows], "reads"))
+        return used, register(
+            m, rotate_down(m, adding, turn[: hw.sum_adders.bit_length() - 1], 1, "adding"), "adds"
+        )
+
+    @property
+    def _group(self) -> Value:
+        return self.layer["fold_filters"][: self.hw.sum_lanes.bit_length()]
+
     def _lane_rows(self, m: Module, turn: Value) -> list[Value]:
-        """How many rows further each lane's word lies, a cycle later, for being that many pixels on."""
-        count = self.hw.accumulator_lanes
-        if "is" not in self.hw.flows:
+        """For each lane, a cycle later: the rows from where its word would lie in an unbroken vector."""
+        layer, count = self.layer, self.hw.accumulator_lanes
+        # These settle before the layer's first sums have crossed the array.
+        if isinstance(self.hw, Mavec):
+            per_piece = Mux(layer.runs(*STACKED), ~layer["stack_pitch"][self.lane_bits :], 0)
+            starts = Signal(self.hw.sum_lanes, name="starts_piece", reset_less=True)
+            m.d.sync += starts.eq(starts << self._group | 1)
+        elif "is" in self.hw.flows:
+            per_piece, starts = Mux(layer.runs("is"), layer["sum_pitch"][self.lane_bits :], 0), None
+        else:
             return [Const(0)] * count
-        per_pixel = Mux(self.layer.runs("is"), self.layer["sum_pitch"][self.lane_bits :], 0)
-        step = register(m, per_pixel, "rows_per_pixel", shape=self.row_bits)
-        # A chain of adders: it settles before the layer's first sums have crossed the array.
+        step = register(m, per_piece, "rows_per_piece", shape=self.row_bits)
         rows: list[Value] = [Const(0, self.row_bits)]
-        for pixel in range(1, self.hw.sum_lanes):
-            rows.append(register(m, rows[-1] + step, f"pixel{pixel}_rows", shape=self.row_bits))
+        for lane in range(1, self.hw.sum_lanes):
+            added = step if starts is None else Mux(starts[lane], step, 0)
+            rows.append(register(m, rows[-1] + added, f"lane{lane}_rows", shape=self.row_bits))
         table = wire(m, Cat(rows), "table", self.row_bits * count)
         turned = register(m, rotate_down(m, table, turn, self.row_bits, "table"), "lane_rows")
         return lanes(turned, self.row_bits)

@@ -43,13 +43,15 @@ class Pitches:
     """Distances between a block's images, rows and columns, in memory and locally.
 
     `flat` is the memory pitch of a flat block's segments. If `dense` is given, only `local[2]` is a pitch:
-    while it is high, segments follow each other locally, and otherwise each starts at 0.
+    while it is high, segments follow each other locally, and otherwise each starts at 0. Dense rows
+    are `sparse_rows` apart instead, unless that is 0.
     """
 
     memory: Sequence[Any]
     local: Sequence[Any]
     flat: Any = 0
     dense: Any = None
+    sparse_rows: Any = None
 
 
 class Gather(wiring.Component):
@@ -88,6 +90,8 @@ class Gather(wiring.Component):
         memory_pitches = (*pitches.memory[:2], across_memory)
         ends_block = wire(m, Cat(ends).all(), "ends_block")
         new_across = wire(m, Mux(new.flat, new.segment, pitches.local[2]), "new_across", bits)
+        sparse = pitches.sparse_rows
+        row_pitch = block.width if sparse is None else Mux(sparse.any(), sparse, block.width)
 
         def begin() -> None:
             m.d.sync += [busy.eq(self.i.valid), block.eq(new), across.eq(new_across)]
@@ -103,7 +107,7 @@ class Gather(wiring.Component):
         def advance(level: int) -> None:
             next_local = local[level] + local_pitches[level]
             if pitches.dense is not None:
-                next_local = Mux(pitches.dense, next_local if level == 2 else local[1] + block.width, 0)
+                next_local = Mux(pitches.dense, next_local if level == 2 else local[1] + row_pitch, 0)
             m.d.sync += [
                 left[level].eq(left[level] - steps[level]),
                 more_left.eq(left[2] if level == 2 else more_in_row),

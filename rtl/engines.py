@@ -90,6 +90,9 @@ class Engines(wiring.Component):
             store.drained.eq(accumulator.drained),
         ]
 
+        if isinstance(array, MavecArray):
+            m.d.comb += accumulator.present.eq(array.present)
+
         load = loader.i.payload
         m.d.comb += [loader.i.valid.eq(sequencer.loads.valid | self.fetch), load.eq(sequencer.loads.payload)]
         with m.If(self.fetch):

@@ -58,17 +58,21 @@ class Feeder(wiring.Component):
             m.d.sync += [left.eq(left - 1), running.eq(~left[-1])]
         return running, wire(m, running & left[-1], f"{name}_last")
 
-    def read_weights(self, m: Module, restarts: Value, reading: Value, lanes: Value) -> None:
-        """Read `lanes` elements at every `b_pitch`, from the pass's address or on from the last."""
-        address = Signal.like(self.read_b.address, name="b_address", reset_less=True)
+    def read_weights(self, m: Module, restarts: Value, reading: Value, high: Value, low: Any = None) -> None:
+        """Fill lanes `low` to `high` from every `b_pitch`, from the pass's address or on from the last."""
+        read = self.read_b
+        address = Signal.like(read.address, name="b_address", reset_less=True)
         with m.If(self.takes & restarts):
             m.d.sync += address.eq(self.i.payload.b_address)
         with m.Elif(reading):
             m.d.sync += address.eq(address + self.playing.b_pitch)
-        wanted = Mux(reading, lanes, 0)[: len(self.read_b.high)]
-        m.d.comb += self.read_b.address.eq(delay(m, address, WINDOW, "b_address"))
-        m.d.comb += self.read_b.high.eq(delay(m, wanted, WINDOW, "b_lanes", reset=True))
-        self.probes.count(m, "sram_b_reads", self.read_b.high)
+        lane_zero = address if low is None else address - self.layer.in_bytes(low)
+        m.d.comb += read.address.eq(delay(m, lane_zero[: len(address)], WINDOW, "b_address"))
+        for name, lane in {"high": high, "low": low}.items():
+            if lane is not None:
+                wanted = Mux(reading, lane, 0)[: len(read.high)]
+                m.d.comb += read[name].eq(delay(m, wanted, WINDOW, f"b_{name}", reset=True))
+        self.probes.count(m, "sram_b_reads", read.high if low is None else read.high - read.low)
 
     def walk_pixels(self, m: Module, advances: Value) -> Any:
         """The local offsets of the pixel in hand, which moves on after each cycle with `advances`.

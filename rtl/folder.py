@@ -8,6 +8,7 @@ from amaranth.lib.wiring import In, Out
 
 from gridfold.arch.generated import Generated
 from gridfold.arch.mavec import Mavec
+from gridfold.arch.shell import DEPTHWISE, LAYOUTS
 from gridfold.arch.systolic import Systolic
 from gridfold.arch.timing import LOOKAHEAD
 from gridfold.rtl.layer import LayerRegisters
@@ -193,7 +194,7 @@ class Folder(wiring.Component):
         with m.If(self.start):
             m.d.sync += half.eq(0)
 
-        own_channels = Mux(layer.runs("dw"), layer.in_bytes(first_filter), 0)
+        own_channels = Mux(layer.runs(*DEPTHWISE), layer.in_bytes(first_filter), 0)
         tap_address = register(m, step.a_slot + y + x, "tap_address")
         fields = {
             "a_address": register(m, tap_address + own_channels, "a_address"),
@@ -220,7 +221,7 @@ class Folder(wiring.Component):
         if isinstance(hw, Mavec):
             channels = layer.size("channels", step.last) - layer.in_elements(x)
             touched = Mux(ends_run, channels, layer.in_elements(chunk_step) + (next_phase != 0))
-            touched = Mux(layer.runs("dw"), filters, Mux(layer.runs("direct"), depth, touched))
+            touched = Mux(layer.runs(*LAYOUTS), touched, Mux(layer.runs(*DEPTHWISE), filters, depth))
             waits = Mux(layer["serial"], hw.fabric_latency("reserved"), hw.min_pass)
             fields |= {"channels": register(m, touched, "channels"), "phase": phase, "cycles": waits}
         else:

@@ -10,7 +10,7 @@ from gridfold.arch.descriptor import AXES, BIT_OFFSETS, DESCRIPTOR_BYTES, FIELDS
 from gridfold.arch.formats import FORMATS, Format
 from gridfold.arch.generated import Generated
 from gridfold.arch.shell import FLOWS, Flow
-from gridfold.rtl.parts import register
+from gridfold.rtl.parts import any_of, register
 
 # For each axis, whether a block is the last along it.
 LAST_FLAGS = data.StructLayout(dict.fromkeys(AXES, 1))
@@ -50,11 +50,10 @@ class LayerRegisters:
         """The entry of table `name` for a block with these `LAST_FLAGS`."""
         return Value.cast(Array(self._tables[name])[Cat(last[axis] for axis in self._axes[name])])
 
-    def runs(self, flow: Flow) -> Value:
-        """Whether the layer has this dataflow or layout. Constant where the build leaves no choice."""
-        if flow not in self._hw.flows or len(self._hw.flows) == 1:
-            return Const(flow in self._hw.flows)
-        return self._runs[flow]
+    def runs(self, *flows: Flow) -> Value:
+        """Whether the layer has one of these flows. Constant where the build leaves no choice."""
+        held = [self._runs[flow] for flow in flows if flow in self._runs]
+        return any_of(held) if 0 < len(held) < len(self._runs) else Const(bool(held))
 
     def by_format(self, build: Callable[[Format], Any]) -> Any:
         """What `build` gives for the layer's format. Only the formats that the hardware holds are built."""

@@ -1,5 +1,6 @@
 """The store engine: drains finished blocks from the accumulator and writes them over AXI."""
 
+from dataclasses import replace
 from typing import Any
 
 from amaranth import Module, Mux, Signal, Value
@@ -8,6 +9,7 @@ from amaranth.lib.wiring import In, Out
 
 from gridfold.arch.formats import SUM_BYTES
 from gridfold.arch.generated import Generated
+from gridfold.arch.mavec import Mavec
 from gridfold.arch.timing import ACCUMULATOR_READ, BEATS_AHEAD, STORES_AHEAD
 from gridfold.rtl.accumulator import drain_layout
 from gridfold.rtl.axi import Bus
@@ -72,11 +74,14 @@ class Store(wiring.Component):
         m = Module()
         hw, layer, writes = self.hw, self.layer, self.bus.writes
         m.submodules.blocks = blocks = Queue(block_layout(layer.accumulator_bits), STORES_AHEAD)
+        stack_bytes = layer["stack_pitch"] * SUM_BYTES
         m.submodules.dma = dma = Dma(
             local_bits=layer.accumulator_bits,
             bus_bytes=hw.bus_bytes,
             in_flight=8,
-            pitches=output_pitches(layer),
+            pitches=replace(
+                output_pitches(layer), sparse_rows=stack_bytes if isinstance(hw, Mavec) else None
+            ),
         )
         wiring.connect(m, dma.requests, self.bus.write_requests)
         half = Signal()

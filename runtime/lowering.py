@@ -17,10 +17,11 @@ from gridfold.arch.descriptor import (
 )
 from gridfold.arch.formats import FORMATS
 from gridfold.arch.generated import Generated
+from gridfold.arch.mavec import Mavec
 from gridfold.arch.shell import FLOWS, LAYOUTS
 from gridfold.mapping.generated import shift
 from gridfold.mapping.generated.notation import to_plan
-from gridfold.mapping.generated.plan import Plan, reads_filters
+from gridfold.mapping.generated.plan import Plan, reads_filters, shifts
 from gridfold.mapping.generated.volume import round_up
 from gridfold.mapping.nest import Mapping
 from gridfold.runtime.device import MAX_MEMORY_BYTES
@@ -101,8 +102,8 @@ def weight_bytes(shape: Shape, plan: Plan, b: NDArray[Any]) -> NDArray[np.uint8]
         return [*leading, (slice(count, None), slice(count * whole, None), last)]
 
     # By filter (2), channel (4), band of kernel rows (6), row in the band (7) and kernel column (9).
-    within = (2, 6, 7, 9, 4) if reads_filters(plan.schedule.flow) else (6, 7, 9, 4, 2)
-    if plan.schedule.flow in LAYOUTS:
+    within = (2, 6, 7, 9, 4) if reads_filters(plan.hw, plan.schedule.flow) else (6, 7, 9, 4, 2)
+    if isinstance(plan.hw, Mavec) and shifts(plan.hw, plan.schedule.flow):
         weights, within = weights[..., ::-1], (2, 6, 4, 7, 9)
     for (f_blocks, filters, f_size), (c_blocks, channels, c_size) in product(
         parts("filters"), parts("channels")
@@ -204,7 +205,7 @@ def _input_fields(plan: Plan, address: int) -> _Fields:
 
 
 def _weight_fields(plan: Plan, address: int) -> _Fields:
-    grid, by_filter = _weight_grid(plan), reads_filters(plan.schedule.flow)
+    grid, by_filter = _weight_grid(plan), reads_filters(plan.hw, plan.schedule.flow)
     blocks = [(plan.taps * n, filters) for n in plan.sizes["channels"] for filters in plan.sizes["filters"]]
     strides = plan.volume.setting.b
     return {
@@ -216,7 +217,9 @@ def _weight_fields(plan: Plan, address: int) -> _Fields:
         "b_strided": bool(strides),
         "b_memory_pitch": plan.b_row_pitch,
         "b_bytes": [depth * filters * plan.element for depth, filters in blocks],
-        "b_pitch": [(depth if by_filter else filters) * plan.element for depth, filters in blocks],
+        "b_pitch": [
+            (depth // plan.stack if by_filter else filters) * plan.element for depth, filters in blocks
+        ],
         "b_fold_step": [
             plan.schedule.fold.filters * (depth if by_filter else 1) * plan.element
             for depth, _ in blocks[::2]
@@ -236,19 +239,22 @@ def _ring_fields(plan: Plan) -> _Fields:
 
 def _pass_fields(plan: Plan) -> _Fields:
     fold, sizes = plan.schedule.fold, plan.sizes
-    reads = sizes["cols"]
-    if plan.volume.depthwise:
+    rows, reads = [rows + plan.stack - 1 for rows in sizes["rows"]], sizes["cols"]
+    if plan.schedule.flow == "dw":
         reads = [shift.row_taps(plan.volume.x, plan.window_taps, cols) for cols in reads]
     return {
-        **{axis: plan.sizes[axis] for axis in (*PIXEL_AXES, "filters")},
-        "pixels": [prod(each) for each in product(reads, sizes["rows"], sizes["images"])],
-        "runs_down": plan.block.kernel_rows // plan.fold_rows,
+        **{axis: sizes[axis] for axis in ("images", "cols", "filters")},
+        "rows": rows,
+        "pixels": [prod(each) for each in product(reads, rows, sizes["images"])],
+        "runs_down": plan.runs_down,
         "runs_across": plan.runs_across,
         "run_length": [plan.taps_per_run * channels for channels in plan.sizes["channels"]],
-        "fold_pixels": UNBOUNDED if plan.volume.depthwise else fold.pixels,
+        "fold_pixels": UNBOUNDED if plan.volume.depthwise or plan.stack > 1 else fold.pixels,
         "fold_filters": fold.filters,
         "fold_depth": fold.depth,
         "sum_pitch": plan.sum_pitch,
+        "stack_more": plan.stack - 1,
+        "stack_pitch": plan.sum_row_pitches[0] * (plan.stack > 1),
         "sum_fold_step": fold.pixels * plan.sum_pitch,
     }
 

@@ -43,11 +43,9 @@ def post_fields(plan: Plan, numerics: Numerics) -> dict[str, int | Sequence[int]
         "parameters_step_groups": plan.trips["filters"] * _pitch(plan),
         "parameters_step_filters": _pitch(plan),
         "pool_max": bool(setting.pool and setting.pool.kind == "max"),
-        "pool_step_y": [cols * pitch for cols in plan.sizes["cols"]],
-        "drain_step_images": [
-            rows * cols * pitch for cols in plan.sizes["cols"] for rows in plan.sizes["rows"]
-        ],
-        "drain_step_rows": [volume.y.pool_stride * cols * pitch for cols in plan.sizes["cols"]],
+        "pool_step_y": plan.sum_row_pitches,
+        "drain_step_images": [rows * row for row in plan.sum_row_pitches for rows in plan.sizes["rows"]],
+        "drain_step_rows": [volume.y.pool_stride * row for row in plan.sum_row_pitches],
         "drain_step_cols": volume.x.pool_stride * pitch,
     }
     pads = setting.pool.pad if setting.pool else (0, 0)

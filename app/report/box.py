@@ -4,6 +4,7 @@ from typing import Any
 
 from gridfold.arch.hardware import Hardware
 from gridfold.arch.modelled import Modelled
+from gridfold.arch.shell import DEPTHWISE
 from gridfold.mapping.modelled.axes import axes_of
 from gridfold.mapping.nest import Mapping
 from gridfold.workload.shapes import Gemm, Shape
@@ -24,7 +25,7 @@ def box(shape: Shape, hw: Hardware, mapping: Mapping) -> dict[str, Any]:
         levels.insert(hw.shared_levels, ("spatial", list(mapping.spatial.items())))
     else:
         classes = {side: side for side in sizes}
-        if mapping.flow == "dw":
+        if mapping.flow in DEPTHWISE:
             sizes |= {"n": sizes["g"], "g": 1}
         levels = [
             ("dram", [("g", sizes["g"]), *mapping.temporal("dram")]),

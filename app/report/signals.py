@@ -17,7 +17,7 @@ def signals(recorded: Recording, mapping: Mapping) -> dict[str, Any]:
         "start": recorded.window_start,
         "shape": recorded.window_shape,
         "gzip": b64encode(recorded.window_gzip).decode(),
-        "shifts": (mapping.block or {}).get("kernel_cols", 1) > 1 and not mapping.feed,
+        "shifts": (mapping.block or {}).get("kernel_cols", 1) > 1 and mapping.feed in (None, "stacked_dw"),
     }
 
 

@@ -17,6 +17,9 @@ class Repeats(NamedTuple):
 
     # Output pixels computed, with those that overlapping pool windows repeat.
     pixels: Any
+    # Windows that pass each fold, and the kernel rows that each of them meets in one pass.
+    streamed: Any
+    stack: Any
     # Input pixels in one sweep over the blocks, with halos and without padding.
     loaded_pixels: Any
     # What one fold of filters reads of a group's input: (pixel, tap) pairs off the padding, times channels.
@@ -36,10 +39,10 @@ class Repeats(NamedTuple):
 def access_counts(volume: Volume, hw: Generated, repeats: Repeats) -> dict[Access, Any]:
     """Elements for each of `registers.ACCESSES`."""
     groups = volume.groups
-    windows = groups * repeats.pixels * volume.depth
+    windows = groups * repeats.streamed * (volume.depth // repeats.stack)
     weights = groups * volume.depth * volume.filters
     sums, results = (groups * pixels * volume.filters for pixels in (repeats.pixels, volume.result_pixels))
-    macs = windows * volume.filters
+    macs = windows * (repeats.stack * volume.filters)
     a_loaded = repeats.loaded_pixels * (groups * volume.inputs) * repeats.a_visits
     a_readers = volume.filters if volume.depthwise else repeats.filter_folds
     b_loaded = weights * repeats.b_visits

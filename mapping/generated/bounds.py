@@ -25,6 +25,7 @@ class Box(NamedTuple):
     is_os: Any
     is_is: Any
     drain: Any
+    stack: Any
     filters_outer: Any
     hold_a: Any
     hold_b: Any
@@ -51,23 +52,25 @@ def bound_box(volume: Volume, hw: Generated, box: Box, overlap: bool) -> tuple[A
     single, several = ([options[name] > 0 for options in (m, n, k)] for name in ("single", "several"))
     redundant = is_redundant(volume, single, several, box.filters_outer, box.hold_a, box.hold_b)
     legal = fits(need_a, need_b) & (sums <= hw.accumulator_words) & ~redundant
-    legal &= m["border_steps"] <= MAX_BORDER_STEPS
+    legal &= (m["border_steps"] <= MAX_BORDER_STEPS) & (m["crowded"] == 0)
 
     kinds = {name: np.where(m["unpacked"], k[f"unpacked_{name}"], k[f"packed_{name}"]) for name in _KINDS}
     repeats = Repeats(
         pixels=m["computed"],
+        streamed=m["streamed"],
+        stack=box.stack,
         loaded_pixels=m["loaded"],
         read_inputs=m["reads"] * k["reads"],
         a_visits=np.where(box.hold_a | volume.depthwise, 1, n["trips"]),
         b_visits=np.where(box.hold_b, 1, m["trips"]),
         pixel_folds=m["folds"],
         filter_folds=n["folds"],
-        partial_sums=np.where(box.is_os, k["trips"], kinds["folds"]),
+        partial_sums=np.where(box.is_os, k["trips"], kinds["folds"] * box.stack),
         a_stays=box.is_is * 1.0,
         b_stays=(~box.is_os & ~box.is_is) * 1.0,
         c_stays=box.is_os * 1.0,
     )
-    macs = volume.groups * repeats.pixels * volume.filters * volume.depth
+    macs = volume.groups * repeats.streamed * volume.filters * volume.depth
     energy = energy_pj(hw, volume.setting.post, macs, access_counts(volume, hw, repeats))
 
     feeding = _feeding(volume, hw, box, kinds, overlap)
@@ -159,9 +162,9 @@ def _cycles(
 
     def to_sums(pixels: Floats, filters: Floats, depth: Any) -> Floats:
         """From the start of work of this size to writing its sums."""
-        filter_folds = np.ceil(filters / hw.sum_lanes)
+        filter_folds = np.ceil(filters * box.stack / hw.sum_lanes)
         if isinstance(hw, Mavec):
-            passes = np.ceil(depth / hw.cols) * filter_folds
+            passes = np.ceil(depth / box.stack / hw.cols) * filter_folds
             return np.maximum(pixels * k["pace"] * passes, (passes - 1) * hw.min_pass) + drain
         chunks = np.ceil(depth / hw.rows)
         by_ws = np.maximum(pixels * chunks * filter_folds, depth * filter_folds - hw.rows)

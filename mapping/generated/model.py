@@ -65,6 +65,7 @@ def plan_repeats(plan: Plan) -> Repeats:
 
     chunks = runs * folds(plan.blocks("channels"), fold.depth, plan.taps_per_run)
     rows = loaded_inputs(volume.y, block.rows, block.kernel_rows)
+    down = rows if plan.stack > 1 else shift.real_taps(volume.y, block.rows)
     across, channels = shift.real_reads(volume.x, block.cols, plan.window_taps), volume.channels
     if schedule.flow in LAYOUTS:
         channels = sum(
@@ -73,7 +74,9 @@ def plan_repeats(plan: Plan) -> Repeats:
         )
     return Repeats(
         pixels=plan.pixels,
-        read_inputs=volume.images * shift.real_taps(volume.y, block.rows) * across * channels,
+        streamed=plan.streamed,
+        stack=plan.stack,
+        read_inputs=volume.images * down * across * channels,
         loaded_pixels=volume.images * rows * loaded_inputs(volume.x, block.cols, block.kernel_cols),
         a_visits=1 if schedule.hold_a or volume.depthwise else plan.trips["filters"],
         b_visits=1 if schedule.hold_b else plan.pixel_trips,

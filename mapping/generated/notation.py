@@ -3,9 +3,18 @@
 from math import prod
 
 from gridfold.arch.generated import Generated
-from gridfold.arch.mavec import Mavec
-from gridfold.arch.shell import DATAFLOWS, FLOWS, LAYOUTS, Flow
-from gridfold.mapping.generated.plan import Block, Fold, Plan, Schedule, flows_for, largest_fold, most_taps
+from gridfold.arch.mavec import MOST_STACKED, Mavec
+from gridfold.arch.shell import DATAFLOWS, DEPTHWISE, FEEDS, FLOWS, LAYOUTS, STACKED, Flow
+from gridfold.mapping.generated.plan import (
+    Block,
+    Fold,
+    Plan,
+    Schedule,
+    flows_for,
+    largest_fold,
+    most_taps,
+    shifts,
+)
 from gridfold.mapping.generated.volume import Volume, ceil_div
 from gridfold.mapping.nest import REUSE_AXIS, TENSORS, Loop, Mapping, Tensor, visits
 from gridfold.workload.errors import InputError
@@ -38,7 +47,7 @@ def to_mapping(shape: Shape, plan: Plan) -> Mapping:
         keep={"sram": [*held, "c"], "rf": [STATIONARY[schedule.flow]]},
         dataflow=flow if flow in DATAFLOWS and not is_mavec else None,
         layout=(flow if flow in LAYOUTS else "packed") if is_mavec else None,
-        feed=flow if flow in ("direct", "dw") and is_mavec else None,
+        feed=flow if flow in FEEDS and is_mavec else None,
         split_bytes={"a": schedule.split, "b": plan.hw.scratchpad_bytes - schedule.split},
         overlap=schedule.overlap,
         block=None if isinstance(shape, Gemm) else block._asdict(),
@@ -47,7 +56,7 @@ def to_mapping(shape: Shape, plan: Plan) -> Mapping:
 
 def to_plan(shape: Shape, hw: Generated, mapping: Mapping) -> Plan:
     """Raises InputError, naming the rule, if `hw` cannot run `mapping`."""
-    volume, flow = Volume.of(shape, depthwise=mapping.flow == "dw"), mapping.flow
+    volume, flow = Volume.of(shape, depthwise=mapping.flow in DEPTHWISE), mapping.flow
     _require(not (mapping.dataflow and mapping.layout), "it may have a dataflow or a layout, not both")
     choices, chosen = LAYOUTS if isinstance(hw, Mavec) else hw.flows, getattr(mapping, hw.flow_key)
     _require(chosen in choices, f"{hw.flow_key} must be one of {', '.join(choices)}; got {chosen}")
@@ -141,8 +150,11 @@ def _block(shape: Shape, volume: Volume, mapping: Mapping, extents: dict[str, in
 def _fold(hw: Generated, flow: Flow, block: Block, spatial: dict[str, int]) -> Fold:
     widest = most_taps(hw, flow)
     _require(block.kernel_cols <= widest, f"block.kernel_cols is at most {widest}, the reach of the shift")
-    if flow == "dw" and not isinstance(hw, Mavec):
-        _require(spatial["k"] == block.kernel_cols, "with dataflow dw, spatial k is block.kernel_cols")
+    if flow in DEPTHWISE and shifts(hw, flow):
+        _require(spatial["k"] == block.kernel_cols, f"with {flow}, spatial k is block.kernel_cols")
+    if flow in STACKED:
+        most = min(hw.rows, MOST_STACKED)
+        _require(1 < block.kernel_rows <= most, f"with {flow}, block.kernel_rows is from 2 to {most}")
     if flow == "reserved":
         taps, columns = block.kernel_rows * block.kernel_cols, block.kernel_rows * (block.kernel_cols + 1)
         _require(

@@ -17,6 +17,7 @@ from gridfold.mapping.generated.plan import (
     packs_taps,
     result_bytes,
     shifts,
+    stack_of,
     sum_pitch,
 )
 from gridfold.mapping.generated.timeline import parameter_beats, slice_cycles
@@ -36,6 +37,10 @@ class Case(NamedTuple):
     flow: Flow
     kernel_rows: int
     kernel_cols: int
+
+    @property
+    def stack(self) -> int:
+        return stack_of(self.flow, self.kernel_rows)
 
 
 class Options:
@@ -77,9 +82,15 @@ def cases(volume: Volume, hw: Generated, flows: Sequence[Flow]) -> list[Case]:
         widest = most_taps(hw, flow)
         found += [Case(flow, taps, cols) for taps in _divisors(rows, rows) if cols <= widest]
         found += [Case(flow, 1, taps) for taps in _divisors(cols, min(widest, cols - 1))]
-    # A kernel may be too large for reserved columns.
-    found = [case for case in found if largest_fold(hw, *case).depth]
+    found = [case for case in found if largest_fold(hw, *case).depth and _repays_stack(volume, hw, case)]
     return found[:1] if _as_published(volume, hw, found[0]) else found
+
+
+def _repays_stack(volume: Volume, hw: Generated, case: Case) -> bool:
+    """If stacked, whether it takes fewer passes over the filters than its kernel rows would one by one."""
+    if case.stack == 1 or volume.depthwise:
+        return True
+    return ceil_div(volume.filters, hw.rows // case.stack) < case.stack * ceil_div(volume.filters, hw.rows)
 
 
 def _as_published(volume: Volume, hw: Generated, case: Case) -> bool:
@@ -130,6 +141,7 @@ def pixel_options(volume: Volume, hw: Generated, case: Case) -> Columns:
     if min(len(rows), len(cols)) > 1:
         rows, cols = _thinned(rows, MOST_IMAGE_SIZES), _thinned(cols, MOST_IMAGE_SIZES)
     images = block_sizes(volume.images, 1, most // (volume.y.outputs * volume.x.outputs))[1:]
+    images, halo = images if case.stack == 1 else images[:0], case.stack - 1
     row, col = np.nonzero(cols <= most // rows[:, None])
     row, col = (np.concatenate([index, np.full(len(images), index[-1])]) for index in (row, col))
     block = np.stack(
@@ -149,7 +161,8 @@ def pixel_options(volume: Volume, hw: Generated, case: Case) -> Columns:
     outer = np.where(block[0] > 1, 0, 1), np.arange(len(pixels))
     kinds = list(
         product(
-            ((block[outer], trips[outer] - 1), (last[outer], 1)), ((block[2], trips[2] - 1), (last[2], 1))
+            ((block[outer] + halo, trips[outer] - 1), (last[outer] + halo, 1)),
+            ((block[2], trips[2] - 1), (last[2], 1)),
         )
     )
     # The cycles of port a that a row of pixels takes, and the reads among them all that miss the padding.
@@ -162,16 +175,19 @@ def pixel_options(volume: Volume, hw: Generated, case: Case) -> Columns:
     sizes = np.stack([pixels // (block[outer] * block[2]) * a * b for (a, _), (b, _) in kinds])
     counts = np.stack([trips.prod(axis=0) // (trips[outer] * trips[2]) * a * b for (_, a), (_, b) in kinds])
     folds = _folds(sizes, counts, fold if case.flow in ("os", "is") else int(sizes.max()))
+    computed = lengths + (trips - 1) * overlaps
     return {
         "block": block,
         "size": pixels,
         "last": last.prod(axis=0),
         "last_results": last[0] * volume.y.pooled(last[1]) * volume.x.pooled(last[2]),
-        "computed": (lengths + (trips - 1) * overlaps).prod(axis=0),
+        "computed": computed.prod(axis=0),
+        "streamed": computed[0] * (computed[1] + trips[1] * halo) * computed[2],
+        "crowded": (last[2] < hw.sum_turnaround) & (halo > 0),
         "slots": (sizes * counts).sum(axis=0),
         "first_slots": sizes[0],
         "last_slots": sizes[-1],
-        "reads": volume.images * rows_read * np.array(reads)[col[order]],
+        "reads": volume.images * (y_loaded if halo else rows_read) * np.array(reads)[col[order]],
         "loaded": volume.images * y_loaded * x_loaded,
         "first_loaded": block[0] * y_first * x_first,
         "local": block[0] * y_extent * x_extent,
@@ -186,12 +202,12 @@ def pixel_options(volume: Volume, hw: Generated, case: Case) -> Columns:
 
 def filter_options(volume: Volume, hw: Generated, case: Case) -> Columns:
     fold, length = largest_fold(hw, *case).filters, volume.filters
-    size = _widths(
-        length,
-        hw.accumulator_lanes if case.flow == "is" else fold,
-        min(hw.accumulator_words, hw.post_filters) if volume.setting.post else hw.accumulator_words,
-        whole_folds=_as_published(volume, hw, case),
-    )
+    most = min(hw.accumulator_words, hw.post_filters) if volume.setting.post else hw.accumulator_words
+    unit = hw.accumulator_lanes if case.flow == "is" else fold
+    size = _widths(length, unit, most, whole_folds=_as_published(volume, hw, case))
+    if case.stack > 1:
+        # Its folds are seldom whole beats, which can matter more.
+        size = np.union1d(size, _widths(length, hw.bus_bytes // hw.format.bytes, most, whole_folds=True))
     trips = ceil_div(length, size)
     last = length - (trips - 1) * size
     pitch = sum_pitch(hw, case.flow, size)
@@ -252,7 +268,7 @@ def channel_options(volume: Volume, hw: Generated, case: Case) -> Columns:
         read = np.where(rows > 1, sizes, shift.channels_read(sizes, case.kernel_cols, fold))
     columns |= {"pace": pace, "reads": (read * counts).sum(axis=0)}
     for name, taps_per_run in (("packed", packed), ("unpacked", 1)):
-        run, runs, blocks = sizes * taps_per_run, taps // taps_per_run, counts * kernel_trips
+        run, runs, blocks = sizes * taps_per_run, taps // (taps_per_run * case.stack), counts * kernel_trips
         ending = (run - 1) % fold + 1
         leading = ((run - ending) // fold * runs * blocks).sum(axis=0)
         # Whole chunks, the ends of runs, and then the ends of a block's last run.

@@ -5,7 +5,7 @@ from functools import lru_cache
 from typing import NamedTuple
 
 from gridfold.arch.mavec import Mavec
-from gridfold.arch.shell import Flow
+from gridfold.arch.shell import DEPTHWISE, Flow
 from gridfold.arch.systolic import Systolic
 from gridfold.mapping.generated import shift
 from gridfold.mapping.generated.plan import Fold, Plan
@@ -86,7 +86,7 @@ def mavec_passes(hw: Mavec, work: Work, taps: int, new_taps: int, tap_cycles: in
 
     def one_pass(m: int, n: int, k: int, ends_fold: bool) -> Stretch:
         active = 0
-        for weight in range((n if work.flow == "dw" else k) * work.trace):
+        for weight in range((n if work.flow in DEPTHWISE else 1) * k * work.trace):
             column = weight + (weight // taps if work.flow == "reserved" else 0)
             active |= reading.active << hw.skew(column)
         return Stretch(cycles, active, reading.cycles)
@@ -115,8 +115,11 @@ def _all_passes(work: Work, one_pass: Callable[[int, int, int, bool], Stretch]) 
 def block_passes(plan: Plan, rows: int, cols: int, filters: int, channels: int, trace: bool) -> Stretch:
     """One of the plan's blocks, with `rows` in all its images. Only `trace` fills in `active`."""
     hw, schedule = plan.hw, plan.schedule
-    runs, run = plan.taps // plan.taps_per_run, plan.taps_per_run * channels
+    runs, run = plan.runs_down * plan.runs_across, plan.taps_per_run * channels
     work = Work(schedule.flow, schedule.fold, schedule.overlap, trace, rows, cols, filters, runs, run)
+    if plan.stack > 1:
+        rows += plan.stack - 1
+        work = work._replace(rows=rows, fold=work.fold._replace(pixels=rows * cols))
     if isinstance(hw, Mavec):
         window, taps = plan.volume.x, plan.window_taps
         tap_cycles = shift.tap_cycles(schedule.flow, window, taps, plan.fold_rows)

@@ -9,8 +9,8 @@ from typing import Any, NamedTuple
 from gridfold.arch.descriptor import PIXEL_AXES, REDUCTION_AXES
 from gridfold.arch.formats import SUM_BYTES
 from gridfold.arch.generated import Generated
-from gridfold.arch.mavec import Mavec
-from gridfold.arch.shell import LAYOUTS, Flow
+from gridfold.arch.mavec import MOST_STACKED, Mavec
+from gridfold.arch.shell import DEPTHWISE, LAYOUTS, STACKED, Flow
 from gridfold.mapping.generated import shift
 from gridfold.mapping.generated.volume import MAX_BORDER_STEPS, Volume, ceil_div, is_depthwise, round_up
 from gridfold.workload.shapes import MAX_EXTENT, Shape
@@ -54,24 +54,37 @@ class Schedule:
 
 def flows_for(shape: Shape, hw: Generated) -> tuple[Flow, ...]:
     """Those of the build that can run this layer."""
-    b = shape.setting.b
+    b, volume = shape.setting.b, Volume.of(shape)
 
     def runs(flow: Flow) -> bool:
-        if flow == "dw":
+        if flow in STACKED and not _stacks(volume, hw):
+            return False
+        if flow in DEPTHWISE:
             return is_depthwise(shape)
-        volume = Volume.of(shape)
         return not b or (
             b.channels == 1 or volume.channels == 1
-            if reads_filters(flow)
+            if reads_filters(hw, flow)
             else b.filters == 1 or volume.filters == 1
         )
 
     return tuple(flow for flow in hw.flows if runs(flow))
 
 
-def reads_filters(flow: Flow) -> bool:
+def _stacks(volume: Volume, hw: Generated) -> bool:
+    """Each input row must meet every kernel row in turn, and take long enough for its sums to come round."""
+    y = volume.y
+    has_stack = any(y.kernel % rows == 0 for rows in range(2, min(hw.rows, MOST_STACKED) + 1))
+    return has_stack and y.stride == y.dilation == 1 and volume.x.outputs >= hw.sum_turnaround
+
+
+def stack_of(flow: Flow, kernel_rows: int) -> int:
+    """The kernel rows that one pass takes on different rows of the array."""
+    return kernel_rows if flow in STACKED else 1
+
+
+def reads_filters(hw: Generated, flow: Flow) -> bool:
     """Whether a read of the weights is along one filter, rather than across the filters."""
-    return flow in ("is", "direct", *LAYOUTS)
+    return isinstance(hw, Mavec) or flow == "is"
 
 
 def result_bytes(hw: Generated, post: bool) -> int:
@@ -79,14 +92,20 @@ def result_bytes(hw: Generated, post: bool) -> int:
 
 
 def largest_fold(hw: Generated, flow: Flow, kernel_rows: int, kernel_cols: int) -> Fold:
-    """The axis that streams through the array is bounded only by the accumulator."""
-    streamed = hw.accumulator_words
-    if isinstance(hw, Mavec) and flow == "dw":
-        return Fold(streamed, min(hw.rows, hw.cols), 1)
+    """The axis that streams through the array is bounded only by the accumulator.
+
+    The depth is 0 if the flow cannot take a block of this kernel.
+    """
+    streamed, rows = hw.accumulator_words, hw.rows // stack_of(flow, kernel_rows)
+    if flow in STACKED and not 1 < kernel_rows <= min(hw.rows, MOST_STACKED):
+        return Fold(streamed, 1, 0)
+    if isinstance(hw, Mavec) and flow in DEPTHWISE:
+        taps = kernel_cols if flow in STACKED else 1
+        return Fold(streamed, min(rows, hw.cols // taps), taps)
     if isinstance(hw, Mavec):
         whole_channels = hw.cols // (kernel_rows * (kernel_cols + 1))
         return Fold(
-            streamed, hw.rows, whole_channels * kernel_rows * kernel_cols if flow == "reserved" else hw.cols
+            streamed, rows, whole_channels * kernel_rows * kernel_cols if flow == "reserved" else hw.cols
         )
     return {
         "os": Fold(hw.rows, hw.cols, hw.os_chunk),
@@ -103,7 +122,7 @@ def sum_pitch(hw: Generated, flow: Flow, filters: Any) -> Any:
 
 def shifts(hw: Generated, flow: Flow) -> bool:
     """Whether a window reads only the taps that the one before did not have."""
-    return flow in LAYOUTS if isinstance(hw, Mavec) else flow == "dw"
+    return flow in (*LAYOUTS, "stacked_dw") if isinstance(hw, Mavec) else flow == "dw"
 
 
 def most_taps(hw: Generated, flow: Flow) -> int:
@@ -164,8 +183,17 @@ class Plan:
         packed = shifting or packs_taps(volume, block.kernel_cols, block.channels, self.x_spacing)
         self.runs_across = 1 if packed else block.kernel_cols
         self.taps_per_run = self.fold_rows * block.kernel_cols // self.runs_across
+        self.stack = stack_of(schedule.flow, block.kernel_rows)
+        self.runs_down = block.kernel_rows // (self.fold_rows * self.stack)
         self.sum_pitch: int = sum_pitch(hw, schedule.flow, block.filters)
-        self.sum_words = block.images * block.rows * block.cols * self.sum_pitch
+        self.sum_row_pitches = [cols * self.sum_pitch for cols in self.sizes["cols"]]
+        if self.stack > 1:
+            # So that the sums of one cycle, a fold of filters in each of several rows, never share a lane.
+            group = schedule.fold.filters
+            self.sum_row_pitches = [
+                round_up(self.sum_row_pitches[0] + group, hw.accumulator_lanes) - group
+            ] * 2
+        self.sum_words = block.images * block.rows * self.sum_row_pitches[0]
 
     @cached_property
     def a_pitches(self) -> tuple[int, int, int]:
@@ -219,7 +247,11 @@ class Plan:
     @property
     def b_row_pitch(self) -> int:
         b = self.volume.setting.b
-        return self.element * (b.filters if reads_filters(self.schedule.flow) else b.channels) if b else 0
+        return (
+            self.element * (b.filters if reads_filters(self.hw, self.schedule.flow) else b.channels)
+            if b
+            else 0
+        )
 
     @cached_property
     def c_steps(self) -> dict[str, int]:
@@ -282,8 +314,13 @@ class Plan:
         return sum(rows * cols * count for rows, cols, count in self.pixel_blocks)
 
     @property
+    def streamed(self) -> int:
+        """The windows that pass each fold. A stacked fold takes a block's input rows, with their halo."""
+        return sum((rows + self.stack - 1) * cols * count for rows, cols, count in self.pixel_blocks)
+
+    @property
     def macs(self) -> int:
-        return self.volume.groups * self.pixels * self.volume.filters * self.volume.depth
+        return self.volume.groups * self.streamed * self.volume.filters * self.volume.depth
 
     def slots(self, split: int) -> dict[str, int]:
         shares = {"a": split, "b": self.hw.scratchpad_bytes - split}
@@ -296,6 +333,8 @@ class Plan:
             return f"a block has {self.sum_words:,} sums, and the accumulator holds {room:,}"
         if self.volume.setting.post and self.block.filters > self.hw.post_filters:
             return f"a block has {self.block.filters:,} filters, and the post-ops take {self.hw.post_filters}"
+        if self.stack > 1 and (self.block.images > 1 or self.sizes["cols"][1] < self.hw.sum_turnaround):
+            return f"every stacked block must have one image, and at least {self.hw.sum_turnaround} cols"
         y, x, block = self.volume.y, self.volume.x, self.block
         steps = y.border_steps(block.rows, block.kernel_rows) * x.border_steps(block.cols, block.kernel_cols)
         if steps > MAX_BORDER_STEPS:

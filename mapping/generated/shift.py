@@ -7,9 +7,6 @@ from typing import Any
 from gridfold.arch.shell import Flow
 from gridfold.mapping.generated.volume import Window, ceil_div, covered
 
-# The share of cycles that the shift may lose before the search also tries doing without it.
-TOLERATED_LOSS = 1 / 12
-
 
 def new_taps(window: Window, taps: int) -> int:
     """The taps that a shift by the stride must bring in. Off the dilation's grid, that is all of them."""
@@ -19,12 +16,6 @@ def new_taps(window: Window, taps: int) -> int:
 def row_taps(window: Window, taps: int, outputs: Any) -> Any:
     """The taps read for a row of `outputs`, whose first window is all new."""
     return taps + (outputs - 1) * new_taps(window, taps)
-
-
-def suits(window: Window, reach: int) -> bool:
-    """Whether a shift of this `reach` takes whole kernel rows, at little more than a read for each window."""
-    reads = row_taps(window, window.kernel, window.outputs)
-    return window.kernel <= reach and reads <= (1 + TOLERATED_LOSS) * window.outputs
 
 
 def fold_rows(layout: Flow, kernel_rows: int, kernel_cols: int, channels: Any, depth: int) -> Any:

@@ -19,8 +19,8 @@ def losses(plan: Plan, cycles: int) -> dict[str, int]:
     """`cycles` is the plan's. A wave is what enters the array in a cycle: a MAC for each PE in use."""
     hw, volume, flow = plan.hw, plan.volume, plan.schedule.flow
     repeats = plan_repeats(plan)
-    sizes = {"m": plan.pixels, "n": volume.filters, "k": volume.depth}
-    folds = {"m": repeats.pixel_folds, "n": repeats.filter_folds, "k": repeats.partial_sums}
+    sizes = {"m": plan.streamed, "n": volume.filters * plan.stack, "k": volume.depth}
+    folds = {"m": repeats.pixel_folds, "n": repeats.filter_folds, "k": repeats.partial_sums // plan.stack}
     down, across, streamed = placement(hw, flow)
     waves = volume.groups * folds[down] * folds[across] * sizes[streamed]
     in_used_rows = volume.groups * sizes[down] * folds[across] * sizes[streamed] * hw.cols

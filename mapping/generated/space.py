@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from gridfold.arch.generated import Generated
-from gridfold.arch.shell import Flow
+from gridfold.arch.shell import DEPTHWISE, Flow
 from gridfold.arch.timing import LOOKAHEAD
 from gridfold.mapping.cost import Cost, Objective
 from gridfold.mapping.generated import options
@@ -39,10 +39,11 @@ class BlockSpace(Space):
         self, shape: Shape, hw: Generated, objective: Objective, flows: Sequence[Flow], overlap: bool
     ) -> None:
         self.shape, self.hw, self.objective, self.overlap = shape, hw, objective, overlap
-        self.volume = volume = Volume.of(shape, depthwise="dw" in flows)
+        self.volume = volume = Volume.of(shape, depthwise=flows[0] in DEPTHWISE)
         self.cases = options.cases(volume, hw, flows)
         self.flows = np.array([case.flow for case in self.cases])
         self.drains = np.array([drain_cycles(hw, case.flow, shape.setting.post) for case in self.cases])
+        self.stacks = np.array([case.stack for case in self.cases])
         self.options = [
             options.Options([columns(volume, hw, case) for case in self.cases])
             for columns in (options.pixel_options, options.filter_options, options.channel_options)
@@ -94,8 +95,8 @@ class BlockSpace(Space):
         m, n, k = (
             each.least(low, high) for each, low, high in zip(self.options, lo[4:], hi[4:], strict=True)
         )
-        flows = self.flows[lo[0]]
-        return Box(m, n, k, flows == "os", flows == "is", self.drains[lo[0]], *(lo[1:4] > 0))
+        flows, drains, stacks = (each[lo[0]] for each in (self.flows, self.drains, self.stacks))
+        return Box(m, n, k, flows == "os", flows == "is", drains, stacks, *(lo[1:4] > 0))
 
     def _plan(self, point: Point) -> Plan:
         case, (filters_outer, hold_a, hold_b) = self.cases[point[0]], map(bool, point[1:4])

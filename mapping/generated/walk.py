@@ -231,7 +231,7 @@ def _step(plan: Plan, trips: dict[str, _Trip], offsets: _Offsets, trace: bool) -
                 *loops,
             )
     if takes_b and volume.setting.b:
-        count, length = (filters, channels) if reads_filters(schedule.flow) else (channels, filters)
+        count, length = (filters, channels) if reads_filters(plan.hw, schedule.flow) else (channels, filters)
         b_beats = block_beats(b_offset, length * plan.element, False, (count, plan.b_row_pitch))
     elif takes_b:
         b_beats = ceil_div(plan.taps * channels * filters * plan.element, bus)

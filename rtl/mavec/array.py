@@ -25,7 +25,8 @@ from gridfold.rtl.shared import Library
 class MavecArray(wiring.Component):
     """Each window that is multicast comes back as a message from the east edge of every programmed row.
 
-    Latency to `sums`: `Mavec.fabric_latency`. `target_out` leads its sums by `timing.SUM_LAG`.
+    Latency to `sums`: `Mavec.fabric_latency`. `target_out`, and the rows that are `present`, lead their sums
+    by `timing.SUM_LAG`.
     """
 
     a: Signal
@@ -34,13 +35,15 @@ class MavecArray(wiring.Component):
     target: Any
     target_out: Any
     sums: Signal
+    present: Signal
     fault: Signal
 
     def __init__(self, hw: Mavec, layer: LayerRegisters, probes: Probes, library: Library) -> None:
         self.hw, self.layer, self.probes, self.library = hw, layer, probes, library
         vector, target = In(hw.operand_bits * hw.cols), target_layout(hw)
         inputs = {"a": vector, "b": vector, "cue": In(cue_layout(hw)), "target": In(target)}
-        super().__init__(inputs | {"target_out": Out(target), "sums": Out(32 * hw.rows), "fault": Out(1)})
+        results = {"target_out": Out(target), "present": Out(hw.rows), "sums": Out(32 * hw.rows)}
+        super().__init__(inputs | results | {"fault": Out(1)})
 
     def elaborate(self, platform: object) -> Module:
         m = Module()
@@ -90,7 +93,8 @@ class MavecArray(wiring.Component):
         m.d.comb += [
             targets.i.valid.eq(self.target.lanes != 0),
             targets.i.payload.eq(self.target),
-            targets.o.ready.eq(results[0].opcode != Opcode.NONE),
+            self.present.eq(Cat(result.opcode != Opcode.NONE for result in results)),
+            targets.o.ready.eq(self.present[0]),
             self.target_out.eq(Mux(targets.o.ready, targets.o.payload.as_value(), 0)),
             self.sums.eq(delay(m, Cat(result.value for result in results), SUM_LAG, "sums")),
         ]

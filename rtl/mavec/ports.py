@@ -19,7 +19,7 @@ class Ports(wiring.Component):
     """A fold runs channel by channel, then by kernel row, then by tap with the newest first.
 
     So a column takes its next value from its left neighbour, and only each group's first column takes
-    one from the scratchpad. A depthwise fold is the diagonal: column n programs row n alone.
+    one from the scratchpad.
     Latency: 1 to `programs`, and 2 to `multicasts`.
     """
 
@@ -40,7 +40,6 @@ class Ports(wiring.Component):
         hw, cue, bits = self.hw, self.cue, self.hw.operand_bits
         taps = self.layer["taps"][: hw.shift_taps.bit_length()]
         reserved = register(m, self.layer.runs("reserved"), "reserved")
-        is_dw = register(m, self.layer.runs("dw"), "is_dw")
         places = self._places(m, taps, reserved)
 
         inputs = _spread(m, lanes(self.a, bits), [place.repeats for place in places], "input")
@@ -65,16 +64,16 @@ class Ports(wiring.Component):
                 Signal(MULTICAST, name=f"multicast{column}"),
             )
             ends_group = reserved & (place.tap == taps - 1)
-            ends_fold = ((count == cue.depth) & ~ends_group) | is_dw
+            ends_fold = (count == cue.high) & ~ends_group
             next_opcode = Mux(
                 reduces | ends_fold, Opcode.ADD, Mux(ends_group, Opcode.UPDATE, Opcode.MULTIPLY_ADD)
             )
             hops = Mux(ends_fold, TO_THE_EDGE, Mux(reduces, taps + 1, 1))
             m.d.sync += program.opcode.eq(Opcode.NONE)
-            with m.If(cue.programs & (count <= cue.depth)):
+            with m.If(cue.programs & (count > cue.low) & (count <= cue.high)):
                 m.d.sync += [
                     program.opcode.eq(Mux(reduces, Opcode.ROUTE, Opcode.PROGRAM)),
-                    program.destination.eq(Mux(is_dw, column, cue.row)),
+                    program.destination.eq(cue.row),
                     program.value.eq(Mux(reduces, 0, weights[column])),
                     program.next_opcode.eq(next_opcode),
                     program.next_destination.eq(hops << HOP_BITS),

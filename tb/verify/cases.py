@@ -10,8 +10,8 @@ from msgspec.structs import replace
 from gridfold.arch.formats import Dtype
 from gridfold.arch.generated import Generated
 from gridfold.arch.mavec import Mavec
-from gridfold.arch.shell import Flow
-from gridfold.mapping.generated.volume import is_depthwise
+from gridfold.arch.shell import DEPTHWISE, STACKED, Flow
+from gridfold.mapping.generated.plan import flows_for
 from gridfold.tb.verify.shapes import FAMILIES, as_conv
 from gridfold.workload.errors import InputError
 
@@ -146,14 +146,17 @@ def _draw_layer(rng: Random, hw: Generated, family: str, share: float) -> Layer:
     dtype = rng.choice(hw.held_formats).name
     max_macs = int(share * (1500 + 60 * hw.pes))
     shape = as_conv(FAMILIES[family](rng, hw.running(dtype), max_macs), rng.choice((1, 1, 1, 2)))
-    flows: list[Flow] = [flow for flow in hw.flows if flow != "dw"]
-    is_dw = "dw" in hw.flows and is_depthwise(shape) and rng.random() < 0.8
+    flows = flows_for(shape, hw)
+    # Few shapes allow these.
+    flow = rng.choices(
+        flows, [(8 if each in DEPTHWISE else 1) * (3 if each in STACKED else 1) for each in flows]
+    )[0]
     post = rng.random() < 0.5
     pool = post and rng.random() < 0.4
     return Layer(
         shape=str(shape),
         dtype=dtype,
-        flow="dw" if is_dw else rng.choice(flows),
+        flow=flow,
         seed=rng.getrandbits(16),
         extreme=rng.random() < 0.3,
         zero_points=dtype == "int8" and rng.random() < 0.5,

@@ -160,7 +160,7 @@ class Planned:
 
         self.counters = {"_".join(access): count for access, count in plan_counts(plan).items()}
         self.counters |= walk(plan)._asdict() | {"macs": plan.macs}
-        if not setting.pool:  # A pool's overlapping windows repeat some MACs.
+        if not setting.pool and plan.stack == 1:  # Those two do MACs of their own at a block's edges.
             live = reference(shape, (x != 0).astype(np.int8), (w != 0).astype(np.int8)).sum()
             self.counters["gated_macs"] = shape.macs - int(live)
 

@@ -5,7 +5,7 @@ from dataclasses import replace
 from random import Random
 
 from gridfold.arch.generated import Generated
-from gridfold.arch.shell import Flow
+from gridfold.arch.shell import DEPTHWISE, Flow
 from gridfold.mapping.generated.notation import to_mapping
 from gridfold.mapping.generated.plan import Block, Fold, Plan, Schedule, flows_for, largest_fold, most_taps
 from gridfold.mapping.generated.volume import Volume, round_up
@@ -22,10 +22,10 @@ def random_mapping(rng: Random, shape: Shape, hw: Generated, flows: Sequence[Flo
 
 def random_plan(rng: Random, shape: Shape, hw: Generated, flows: Sequence[Flow] | None = None) -> Plan:
     able = flows_for(shape, hw)
-    weighted: list[Flow] = [flow for flow in able for _ in range(4 if flow == "dw" else 1)]
+    weighted: list[Flow] = [flow for flow in able for _ in range(4 if flow in DEPTHWISE else 1)]
     for _ in range(MOST_TRIES):
         flow: Flow = rng.choice(flows or weighted)
-        volume = Volume.of(shape, depthwise=flow == "dw")
+        volume = Volume.of(shape, depthwise=flow in DEPTHWISE)
         block = Block(*(_random_extent(rng, axis, volume.sizes[axis]) for axis in Block._fields))
         block = block._replace(
             rows=volume.y.unpooled(max(volume.y.pooled(block.rows), 1)),
@@ -35,7 +35,7 @@ def random_plan(rng: Random, shape: Shape, hw: Generated, flows: Sequence[Flow] 
         if not largest.depth or block.kernel_cols > most_taps(hw, flow):
             continue
         fold = Fold(*(most if rng.random() < 0.8 else rng.randint(1, most) for most in largest))
-        if flow == "dw":
+        if flow in DEPTHWISE:
             fold = fold._replace(depth=largest.depth)
         if flow == "reserved":
             fold = fold._replace(depth=round_up(fold.depth, block.kernel_rows * block.kernel_cols))
@@ -44,7 +44,14 @@ def random_plan(rng: Random, shape: Shape, hw: Generated, flows: Sequence[Flow] 
         filters_outer, hold_a, hold_b = (rng.random() < 0.5 for _ in range(3))
         split = hw.bank_bytes * rng.randrange(1, hw.banks)
         schedule = Schedule(
-            flow, block, fold, filters_outer, hold_a and flow != "dw", hold_b, split, rng.random() < 0.85
+            flow,
+            block,
+            fold,
+            filters_outer,
+            hold_a and not volume.depthwise,
+            hold_b,
+            split,
+            rng.random() < 0.85,
         )
         if isinstance(shape, Gemm):
             schedule = replace(schedule, block=_in_whole_folds(shape, schedule, streamed))

@@ -8,7 +8,7 @@ from typing import Any
 
 from gridfold.arch.formats import SUM_BYTES
 from gridfold.arch.generated import Generated
-from gridfold.arch.mavec import TILE
+from gridfold.arch.mavec import MOST_STACKED, TILE
 from gridfold.arch.timing import BURST_BEATS
 from gridfold.workload.errors import InputError
 from gridfold.workload.setting import Pool, Setting, Strides, WeightStrides
@@ -107,6 +107,28 @@ def _wide_kernels(rng: Random, hw: Generated, max_macs: int) -> Shape:
     return _within(draw, max_macs)
 
 
+def _few_filters(rng: Random, hw: Generated, max_macs: int) -> Shape:
+    """Tall kernels that step by one row, which MAVeC can stack."""
+
+    def draw() -> Conv:
+        filters, rows, taps = (
+            rng.randint(2, hw.rows + 1),
+            rng.choice((2, 2, 3, 3, 4, 6, MOST_STACKED)),
+            rng.randint(1, 4),
+        )
+        channels, groups = rng.choice(
+            ((filters, filters), (filters, filters), (rng.randint(1, hw.cols + 1), 1))
+        )
+        stride, pad = rng.choice((1, 1, 2)), rng.choices((0, 1, 2), k=4)
+        height, width = rows + rng.randint(-2, 4), taps + stride * rng.randint(1, 3) * hw.sum_turnaround
+        sizes: dict[str, Any] = {"stride": (1, stride), "pad": tuple(pad), "groups": groups}
+        return Conv(
+            n=rng.choice((1, 1, 2)), c=channels, h=max(height, 1), w=width, k=filters, r=rows, s=taps, **sizes
+        )
+
+    return _within(draw, max_macs)
+
+
 def _non_square(rng: Random, hw: Generated, max_macs: int) -> Shape:
     def draw() -> Conv:
         (h, w), (r, s), stride = rng.sample(range(2, 10), 2), rng.sample((1, 2, 3), 2), rng.sample((1, 2), 2)
@@ -132,6 +154,7 @@ FAMILIES: dict[str, Callable[[Random, Generated, int], Shape]] = {
     "long_padded_rows": _long_padded_rows,
     "long_output_rows": _long_output_rows,
     "wide_kernels": _wide_kernels,
+    "few_filters": _few_filters,
     "non_square": _non_square,
     "square_weights": _square_weights,
 }
