@@ -54,8 +54,8 @@ bind gridfold port_trace port_trace ();
 """
 SWAPS = {"&": "|", "|": "&", "^": "|", "+": "-", "-": "+", "*": "+", "==": "!=", "!=": "=="}
 SWAPS |= {"<": "<=", "<=": "<", ">": ">=", ">=": ">", "<<": ">>", ">>": "<<", ">>>": ">>"}
-_ASSIGN = re.compile(r"( *assign [^=]+= )(.*)(;.*)")
-_SETS_CONSTANT = re.compile(r"( {4,}(?!reg )[^=(]+ = )(\d+'[hd][0-9a-f]+)(;)")
+_ASSIGN = re.compile(r"( *assign [^=]+= | {4}\w+ <= (?!\d+'\w+;))(.*)(;.*)")
+_SETS_CONSTANT = re.compile(r"( {4,}(?!reg )[^=(]+ <?= )(\d+'[hd][0-9a-f]+)(;)")
 # Yosys' `if (...) begin end` only makes simulators run a block at time zero.
 _CONDITION = re.compile(r"( *(?:end else )?if \()(.*)(\)(?: begin)?)")
 

@@ -39,6 +39,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--log", type=Path, default=Path("build/regression.jsonl"))
     parser.add_argument("--cases", type=int, default=420, help="for each configuration and seed")
+    parser.add_argument("--faults", type=int, default=54, help="the same")
     parser.add_argument("--seeds", type=int, default=2)
     parser.add_argument("--jobs", type=int)
     args = parser.parse_args()
@@ -48,9 +49,11 @@ def main() -> None:
     for preset, keys in CONFIGURATIONS:
         hw, passed, bins = generated(load_hardware(preset, keys)), Counter[str](), Counter[str]()
         for seed in range(args.seeds):
-            key = digest(hw, verilog(hw), draw(hw, seed, args.cases))
+            key = digest(hw, verilog(hw), draw(hw, seed, args.cases, args.faults))
             if key not in log or not log[key]["correct"]:
-                log.add(key, verify(hw, cases=args.cases, seed=seed, jobs=args.jobs).to_json())
+                log.add(
+                    key, verify(hw, cases=args.cases, faults=args.faults, seed=seed, jobs=args.jobs).to_json()
+                )
             passed.update(log[key]["passed"])
             bins.update(log[key]["bins"])
             failures += log[key]["failures"]

@@ -91,7 +91,7 @@ class Accelerator(wiring.Component):
                         m.next = "ask"
                     with m.Else():
                         m.next = "idle"
-            with m.State("halt"), m.If(guard.quiet & delay(m, guard.detached, RESET, "detached", reset=True)):
+            with m.State("halt"), m.If(guard.quiet & delay(m, guard.detached, RESET, "detached")):
                 m.d.sync += guard.halt.eq(0)
                 m.next = "resume"
             with m.State("resume"), m.If(~ResetSignal("engines")):
@@ -111,8 +111,7 @@ class Accelerator(wiring.Component):
             Status.WRITE_ERROR: guard.write_error,
             Status.FABRIC_ERROR: engines.fabric_error,
             Status.OUTSIDE_WINDOW: guard.outside,
-            Status.BAD_DESCRIPTOR: engines.malformed
-            | register(m, engines.fetch & misaligned, "misaligned", reset=True),
+            Status.BAD_DESCRIPTOR: engines.malformed | register(m, engines.fetch & misaligned, "misaligned"),
             Status.STALLED: _expires(m, ~timed | engines.feeding | guard.awaited),
             Status.ABORTED: control.abort,
         }
@@ -131,6 +130,6 @@ class Accelerator(wiring.Component):
 
 def _expires(m: Module, progress: Value) -> Value:
     """High after `WATCHDOG` cycles without `progress`."""
-    waited = Signal(range(2 * WATCHDOG))
+    waited = Signal(range(2 * WATCHDOG), reset_less=True)
     m.d.sync += waited.eq(Mux(register(m, progress, "progress"), 0, waited + 1))
     return waited[-1]

@@ -73,7 +73,7 @@ class Lane(Shared):
         place, drain_place = (lanes(each, bits)[way] for each in (self.place, self.drain_place))
         reading = delay(m, place, SUM_LAG, f"{name}_reading")
         written = delay(m, reading, self.hw.add_latency, f"{name}_written")
-        writing = delay(m, writes, SUM_LAG + self.hw.add_latency, f"{name}_writing", reset=True)
+        writing = delay(m, writes, SUM_LAG + self.hw.add_latency, f"{name}_writing")
         words = []
         for half in range(2):
             for_sum = self.adds & writes & (place[0] == half)
@@ -135,10 +135,10 @@ class Accumulator(wiring.Component):
         hw, target, count = self.hw, self.target, self.hw.accumulator_lanes
         turn = wire(m, -target.address[: self.lane_bits], "turn", self.lane_bits)
         used, adds = self._stacked_lanes(m, turn) if isinstance(hw, Mavec) else self._leading_lanes(m)
-        chosen = register(m, rotate_down(m, used, turn, 1, "used"), "chosen", reset=True)
+        chosen = register(m, rotate_down(m, used, turn, 1, "used"), "chosen")
         places = self._places(m, target, "sum", self._lane_rows(m, turn))
-        drain_places = self._places(m, self.drain, "drain", [Const(0)] * count)
-        draining = register(m, self.drain.valid, "draining", reset=True)
+        drain_places = self._places(m, self.drain, "drain", [])
+        draining = register(m, self.drain.valid, "draining")
 
         # A drain may be wider than the array. Lanes that are this far apart then share their adder.
         adders = hw.sum_adders
@@ -211,7 +211,7 @@ class Accumulator(wiring.Component):
         elif "is" in self.hw.flows:
             per_piece, starts = Mux(layer.runs("is"), layer["sum_pitch"][self.lane_bits :], 0), None
         else:
-            return [Const(0)] * count
+            return []
         step = register(m, per_piece, "rows_per_piece", shape=self.row_bits)
         rows: list[Value] = [Const(0, self.row_bits)]
         for lane in range(1, self.hw.sum_lanes):
@@ -228,8 +228,10 @@ class Accumulator(wiring.Component):
         wrapped = register(m, lanes_between(0, access.address[: self.lane_bits], count), f"{name}_wrapped")
         half = register(m, access.half, f"{name}_half")
         places = []
-        for lane, extra in enumerate(extra_rows):
-            row = wire(m, first_row + wrapped[lane] + extra, f"{name}{lane}_row", self.row_bits)
+        for lane in range(count):
+            # A vector that starts in any lane has not wrapped round by the last.
+            terms = [*wrapped[: count - 1][lane : lane + 1], *extra_rows[lane : lane + 1]]
+            row = wire(m, sum(terms, first_row), f"{name}{lane}_row", self.row_bits)
             # A block that takes both halves alternates its rows between them.
             place = Mux(self.layer["whole_accumulator"], row, Cat(half, row))
             places.append(wire(m, place, f"{name}{lane}_place", self.row_bits))

@@ -110,7 +110,7 @@ class Control(wiring.Component):
                 m.d.sync += page.eq((page & ~mask[PAGE_BITS:]) | written[PAGE_BITS:])
 
         # What the engines waited for outlasts the fault that resets them.
-        waiting = Signal(len(self.probes.waits))
+        waiting = Signal(len(self.probes.waits), reset_less=True)
         with m.If(~(status & int(sum(FAULTS))).any()):
             m.d.sync += waiting.eq(Cat(self.probes.waits.values()))
         readable: dict[int, Value] = {
@@ -138,7 +138,11 @@ class Control(wiring.Component):
 
     def _answer_reads(self, m: Module, readable: dict[int, Value]) -> None:
         """Takes a word from each group of registers, and then one of those."""
-        axil, address, is_open = self.axil, Signal.like(self.axil.araddr, name="read_address"), Signal()
+        axil, address, is_open = (
+            self.axil,
+            Signal.like(self.axil.araddr, name="read_address", reset_less=True),
+            Signal(),
+        )
         asks = wire(m, axil.arvalid & ~is_open, "asks")
         with m.If(asks):
             m.d.sync += address.eq(axil.araddr)

@@ -78,7 +78,7 @@ class Folder(wiring.Component):
     def elaborate(self, platform: object) -> Module:
         m = Module()
         hw, layer, out = self.hw, self.layer, self.o.payload
-        m.submodules.steps = steps = Queue(step_layout(layer.scratchpad_bits), LOOKAHEAD)
+        m.submodules.steps = steps = Queue(step_layout(layer.scratchpad_bits), LOOKAHEAD, credited=True)
         m.d.comb += [steps.i.valid.eq(self.i.valid), steps.i.payload.eq(self.i.payload)]
         step = steps.o.payload
 
@@ -113,7 +113,7 @@ class Folder(wiring.Component):
         reach = wire(m, phase + layer["phase_step"][: len(phase)], "reach")
         carries = wire(m, is_mavec & (layer["phase_step"] != 0) & (reach >= layer["taps"]), "carries")
         next_phase = wire(m, Mux(carries, reach - layer["taps"], reach), "next_phase", len(phase))
-        chunk_step = wire(m, layer["chunk_step"] + layer.in_bytes(carries), "chunk_step")
+        chunk_step = layer["chunk_step"] + layer.in_bytes(carries) if is_mavec else layer["chunk_step"]
 
         def restart(level: int) -> None:
             """Begin the loops inside `level`, from 0 for the step's own to 4 for the chunks of a run."""
@@ -150,20 +150,19 @@ class Folder(wiring.Component):
             self.lacks_operands.eq(waiting & steps.o.valid & ~has_operands),
             self.lacks_room.eq(waiting & steps.o.valid & ~has_room),
         ]
-        with m.If(sizing):
-            last_chunk = run_left <= layer["fold_depth"]
-            last_of_fold = last_chunk & (across_left == 1) & (down_left == 1)
-            last_of_pixels = last_of_fold & (filters_left <= layer["fold_filters"])
-            m.d.sync += [
-                pixels.eq(smaller(pixels_left, layer["fold_pixels"])),
-                filters.eq(smaller(filters_left, layer["fold_filters"])),
-                depth.eq(smaller(run_left, layer["fold_depth"])),
-                ends_run.eq(last_chunk),
-                ends_row.eq(last_chunk & (across_left == 1)),
-                ends_fold.eq(last_of_fold),
-                ends_filters.eq(last_of_pixels),
-                ends_step.eq(last_of_pixels & (pixels_left <= layer["fold_pixels"])),
-            ]
+        last_chunk = run_left <= layer["fold_depth"]
+        last_of_fold = last_chunk & (across_left == 1) & (down_left == 1)
+        last_of_pixels = last_of_fold & (filters_left <= layer["fold_filters"])
+        m.d.sync += [
+            pixels.eq(smaller(pixels_left, layer["fold_pixels"])),
+            filters.eq(smaller(filters_left, layer["fold_filters"])),
+            depth.eq(smaller(run_left, layer["fold_depth"])),
+            ends_run.eq(last_chunk),
+            ends_row.eq(last_chunk & (across_left == 1)),
+            ends_fold.eq(last_of_fold),
+            ends_filters.eq(last_of_pixels),
+            ends_step.eq(last_of_pixels & (pixels_left <= layer["fold_pixels"])),
+        ]
         fold_step = register(m, sizes["b_fold_step"], "fold_step")
         with m.If(waiting):
             restart(0)

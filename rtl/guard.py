@@ -69,7 +69,7 @@ class Guard(wiring.Component):
         any_unread = at_least(m, "any_unread", 1, 4 * self.hw.reads_in_flight, give=reads, take=ends_read)
 
         # The store asks for fewer bursts than this ahead of their data.
-        m.submodules.lengths = lengths = Queue(range(BURST_BEATS), 2 * BEATS_AHEAD)
+        m.submodules.lengths = lengths = Queue(range(BURST_BEATS), 2 * BEATS_AHEAD, credited=True)
         has_room = Signal()
         writes = bus.write_requests
         takes_write, began, write_strays = self._address(m, "aw", writes.valid & has_room, writes.payload, 0)

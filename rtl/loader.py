@@ -55,7 +55,9 @@ class Loader(wiring.Component):
     def elaborate(self, platform: object) -> Module:
         m = Module()
         hw, layer, bus = self.hw, self.layer, self.bus
-        m.submodules.blocks = blocks = Queue(block_layout(layer.scratchpad_bits), 2 * LOOKAHEAD)
+        m.submodules.blocks = blocks = Queue(
+            block_layout(layer.scratchpad_bits), 2 * LOOKAHEAD, credited=True
+        )
         m.submodules.dma = dma = Dma(
             local_bits=layer.scratchpad_bits,
             bus_bytes=hw.bus_bytes,
@@ -84,7 +86,7 @@ class Loader(wiring.Component):
         m.d.sync += self.malformed.eq(checked & ~(is_intact & layer.is_runnable(m)))
         with m.If(checked):
             m.d.sync += checksum.eq(0)
-        with m.If(register(m, is_descriptor, "summing", reset=True)):
+        with m.If(register(m, is_descriptor, "summing")):
             m.d.sync += checksum.eq(reduce(xor, lanes(word, 32), checksum))
         m.d.comb += [
             self.write.valid.eq(valid),

@@ -12,13 +12,21 @@ from gridfold.arch.shell import ceil_pow2
 
 
 def register(m: Module, value: Any, name: str, *, shape: Any = None, reset: bool = False) -> Any:
-    """`value`, one cycle later. Only what says that data is valid needs `reset`."""
+    """`value`, one cycle later. Only what says that data is valid needs `reset`, and not even that
+    if it is a cycle behind state that has one: a reset lasts `timing.RESET` cycles.
+    """
     held = Signal(value.shape() if shape is None else shape, name=name, reset_less=not reset)
     m.d.sync += held.eq(value)
     return held
 
 
 def delay(m: Module, value: Any, cycles: int, name: str, *, reset: bool = False) -> Any:
+    """With `reset`, the stages are one register: those are narrow, and simulate faster together."""
+    if reset and cycles > 1:
+        width = len(Value.cast(value))
+        stages = Signal(width * cycles, name=f"{name}_stages")
+        m.d.sync += stages.eq(Cat(stages[width:], value))
+        return wire(m, stages[:width], f"{name}_{cycles}", value.shape())
     for stage in range(cycles):
         value = register(m, value, f"{name}_{stage + 1}", reset=reset)
     return value
@@ -129,14 +137,18 @@ def loop_counter(bits: int, name: str) -> Signal:
 
 
 class Queue(wiring.Component):
-    """A FIFO of `depth` entries and an output register. Latency: `timing.QUEUE`. Throughput: one a cycle."""
+    """A FIFO of `depth` entries and an output register. Latency: `timing.QUEUE`. Throughput: one a cycle.
+
+    One that is `credited` has a sender who counts its room, and so is always ready.
+    """
 
     i: stream.Interface
     o: stream.Interface
 
-    def __init__(self, layout: Any, depth: int) -> None:
-        self.depth = depth
-        super().__init__({"i": In(stream.Signature(layout)), "o": Out(stream.Signature(layout))})
+    def __init__(self, layout: Any, depth: int, *, credited: bool = False) -> None:
+        self.depth, self.credited = depth, credited
+        entering = stream.Signature(layout, always_ready=credited)
+        super().__init__({"i": In(entering), "o": Out(stream.Signature(layout))})
 
     def elaborate(self, platform: object) -> Module:
         m = Module()
@@ -144,11 +156,14 @@ class Queue(wiring.Component):
         m.submodules.entries = entries = Memory(shape=len(entry), depth=ceil_pow2(self.depth), init=[])
         write, read = entries.write_port(), entries.read_port(domain="comb")
         pops = Signal()
-        popped = register(m, pops, "popped", reset=True)
         holds_any = at_least(m, "holds_any", 1, self.depth, give=write.en, take=pops)
-        is_full = at_least(m, "is_full", self.depth, self.depth, give=write.en, take=popped)
+        if not self.credited:
+            popped = register(m, pops, "popped", reset=True)
+            m.d.comb += self.i.ready.eq(
+                ~at_least(m, "is_full", self.depth, self.depth, give=write.en, take=popped)
+            )
         head = Signal(len(entry), reset_less=True)
-        m.d.comb += [self.i.ready.eq(~is_full), write.en.eq(fires(self.i)), write.data.eq(entry)]
+        m.d.comb += [write.en.eq(self.i.valid if self.credited else fires(self.i)), write.data.eq(entry)]
         m.d.comb += [pops.eq(holds_any & (self.o.ready | ~self.o.valid)), self.o.payload.eq(head)]
         m.d.sync += self.o.valid.eq(holds_any | (self.o.valid & ~self.o.ready))
         with m.If(write.en):

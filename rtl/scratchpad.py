@@ -125,7 +125,7 @@ class Scratchpad(wiring.Component):
         hw, write = self.hw, self.write
         start = write.address[: self.byte_bits]
         turned = register(m, rotate_down(m, write.data, write.turn, 8, "beat"), "turned")
-        valid = register(m, write.valid, "write_valid", reset=True)
+        valid = register(m, write.valid, "write_valid")
         is_odd = register(m, write.address[self.byte_bits], "write_is_odd")
         spills = register(m, start + write.more_bytes >= hw.word_bytes, "spills")
         is_new = register(m, lanes_between(start, hw.word_bytes, hw.word_bytes), "is_new")
@@ -139,7 +139,7 @@ class Scratchpad(wiring.Component):
             m.d.sync += held.eq(Mux(spills, fresh, joined))
         return [
             (
-                register(m, valid & (starts_here | spills), f"{half}_write", reset=True),
+                register(m, valid & (starts_here | spills), f"{half}_write"),
                 register(m, rows[half], f"{half}_write_row"),
                 register(m, Mux(starts_here, joined, fresh), f"{half}_write_word"),
             )

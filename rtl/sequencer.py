@@ -55,7 +55,7 @@ class Sequencer(wiring.Component):
 
     def __init__(self, layer: LayerRegisters, probes: Probes) -> None:
         self.layer, self.probes = layer, probes
-        self.first = Signal(LAST_FLAGS, reset_less=True)
+        self.first = {axis: Signal(name=f"first_{axis}", reset_less=True) for axis in AXES}
         self.last = Signal(LAST_FLAGS, reset_less=True)
         self.started, self.issues, self.advance = Signal(), Signal(), Signal()
         layouts = {
@@ -170,7 +170,7 @@ class Sequencer(wiring.Component):
         terms: dict[str, list[Value]] = {name: [layer[f"{name}_start"]] for name in POSITIONS}
         for axis in AXES:
             left = Signal(32, name=f"{axis}_left", reset_less=True)
-            counter = Cat(left, self.last[axis])
+            counter, first = Cat(left, self.last[axis]), self.first[axis]
             offsets = {
                 name: Signal(32, name=f"{name}_offset_{axis}", reset_less=True)
                 for name, axes in POSITIONS.items()
@@ -180,10 +180,10 @@ class Sequencer(wiring.Component):
             restarts = register(m, self.start | (turning & self.last[axis]), f"{axis}_restarts")
             moves = register(m, turning, f"{axis}_moves")
             with m.If(restarts):
-                m.d.sync += [counter.eq(beyond(trips, 1)), self.first[axis].eq(1)]
+                m.d.sync += [counter.eq(beyond(trips, 1)), first.eq(1)]
                 m.d.sync += [offset.eq(0) for offset in offsets.values()]
             with m.Elif(moves):
-                m.d.sync += [counter.eq(counter - 1), self.first[axis].eq(0)]
+                m.d.sync += [counter.eq(counter - 1), first.eq(0)]
                 m.d.sync += [each.eq(each + layer[f"{name}_step_{axis}"]) for name, each in offsets.items()]
             for name, offset in offsets.items():
                 terms[name].append(offset)

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from amaranth import ClockSignal, Instance, Module, ResetSignal, Signal
+from amaranth import Cat, ClockSignal, Const, Instance, Module, ResetSignal, Shape, Signal, Value
 from amaranth.lib import wiring
 
 
@@ -24,11 +24,18 @@ class Library:
         ports: list[Any] = [("i", "clk", ClockSignal()), ("i", "rst", ResetSignal())]
         outputs = {}
         for port, member in module.signature.members.items():
-            signal = Signal(member.shape, name=f"{name}_{port}")
             if member.flow == wiring.In:
-                m.d.comb += signal.eq(inputs[port])
+                ports.append(("i", port, _fitted(inputs[port], Shape.cast(member.shape).width)))
             else:
-                outputs[port] = signal
-            ports.append(("i" if member.flow == wiring.In else "o", port, signal))
+                outputs[port] = Signal(member.shape, name=f"{name}_{port}")
+                ports.append(("o", port, outputs[port]))
         m.submodules[name] = Instance(module.module_name, *ports)
         return outputs
+
+
+def _fitted(value: Any, width: int) -> Value:
+    """As an assignment would fit it. A signal for each port would cost Verilator time in every instance."""
+    value = Value.cast(value)
+    if len(value) >= width:
+        return value[:width]
+    return Cat(value, (value[-1] if value.shape().signed else Const(0)).replicate(width - len(value)))

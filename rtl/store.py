@@ -73,7 +73,9 @@ class Store(wiring.Component):
     def elaborate(self, platform: object) -> Module:
         m = Module()
         hw, layer, writes = self.hw, self.layer, self.bus.writes
-        m.submodules.blocks = blocks = Queue(block_layout(layer.accumulator_bits), STORES_AHEAD)
+        m.submodules.blocks = blocks = Queue(
+            block_layout(layer.accumulator_bits), STORES_AHEAD, credited=True
+        )
         stack_bytes = layer["stack_pitch"] * SUM_BYTES
         m.submodules.dma = dma = Dma(
             local_bits=layer.accumulator_bits,
@@ -84,7 +86,7 @@ class Store(wiring.Component):
             ),
         )
         wiring.connect(m, dma.requests, self.bus.write_requests)
-        half = Signal()
+        half = Signal(reset_less=True)
         begins = wire(m, fires(dma.i), "begins")
         any_full = at_least(m, "any_full", 1, 2, give=self.filled, take=begins)
         m.d.sync += half.eq(~self.start & (half ^ begins))
@@ -98,7 +100,7 @@ class Store(wiring.Component):
         ]
 
         beat = data.StructLayout({"write": writes.payload.shape(), "ends_block": 1})
-        m.submodules.beats = beats = Queue(beat, BEATS_AHEAD)
+        m.submodules.beats = beats = Queue(beat, BEATS_AHEAD, credited=True)
         sends = wire(m, fires(writes), "sends")
         sent = register(m, sends, "sent", reset=True)
         has_room = ~at_least(m, "is_ahead", BEATS_AHEAD, BEATS_AHEAD, give=fires(dma.o), take=sent)

@@ -38,6 +38,8 @@ PE_SECONDS = {
 }
 BLOCKS = {"systolic": "gridfold_column", "mavec": "gridfold_site_m"}
 LANES = ("gridfold_sum_lane", "gridfold_integer_post_lane")
+# Every register starts at 0 anyway, and Verilator would write code to say so for each instance.
+_STARTS_AT_ZERO = re.compile(r"^(  (?:output )?reg [^=\n]*) = \d+'[hd]0+(?=[,;]?$)", re.MULTILINE)
 _INPUT = re.compile(r"^  input .*?(\w+),?$", re.MULTILINE)
 
 
@@ -65,8 +67,9 @@ def _texts(folder: Traversable) -> dict[str, object]:
 
 def design(hw: Generated, sources: dict[str, str], *, flat: bool = False) -> tuple[dict[str, str], list[str]]:
     """The files and Verilator flags for the accelerator and its memory, in any harness."""
-    files = {f"verilog/{name}": text for name, text in sources.items()} | _bench_files("axi_memory.h")
-    flags = ["+incdir+verilog"]
+    files = {f"verilog/{name}": _STARTS_AT_ZERO.sub(r"\1", text) for name, text in sources.items()}
+    files |= _bench_files("axi_memory.h")
+    flags = ["+incdir+verilog", "--expand-limit", "16"]
     block, settings = BLOCKS[hw.fabric], []
     is_hierarchical = hw.pes >= HIERARCHICAL_PES[hw.fabric, hw.has_floats] and not flat
     if is_hierarchical:

@@ -16,7 +16,7 @@ log = logging.getLogger(__name__)
 
 VERILATOR_FLAGS = (
     *("--cc", "--prefix", "Vtop", "-Mdir", "obj", "--no-MMD", "--timescale", "1ns/1ns", "--timing"),
-    *("-O3", "--x-assign", "fast", "--x-initial", "fast", "--no-decoration"),
+    *("-O3", "--x-assign", "fast", "--x-initial", "0", "--no-decoration"),
     *("--output-split-cfuncs", "500"),  # The compiler's time grows faster than a function's length.
     *("-Wno-fatal", "-Wno-lint", "-Wno-style"),
 )

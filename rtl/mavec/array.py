@@ -89,7 +89,9 @@ class MavecArray(wiring.Component):
         )
 
         results = [MESSAGE(link) for link in lanes(core["east"], MESSAGE_BITS)]
-        m.submodules.targets = targets = Queue(target_layout(hw), ceil_pow2(hw.fabric_latency("reserved")))
+        m.submodules.targets = targets = Queue(
+            target_layout(hw), ceil_pow2(hw.fabric_latency("reserved")), credited=True
+        )
         m.d.comb += [
             targets.i.valid.eq(self.target.lanes != 0),
             targets.i.payload.eq(self.target),

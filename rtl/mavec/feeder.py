@@ -79,11 +79,11 @@ class MavecFeeder(Feeder):
         self.take_passes(m, reading | waiting, ends)
 
         # A reserved column is still adding for the last fold in the first cycle of this one.
-        begins = register(m, takes, "begins", reset=True)
+        begins = register(m, takes, "begins")
         m.d.comb += [
             cue.shifts.eq(reading & (kernel_row < layer["fold_rows"])),
             cue.kernel_row.eq(kernel_row),
-            cue.commits.eq(Mux(layer.runs("reserved"), register(m, begins, "began", reset=True), begins)),
+            cue.commits.eq(Mux(layer.runs("reserved"), register(m, begins, "began"), begins)),
             cue.fires.eq(reading & ends_tap & (taps_left == 1)),
             cue.phase.eq(now.phase),
         ]

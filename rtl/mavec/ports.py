@@ -102,16 +102,19 @@ class Ports(wiring.Component):
         layout = data.StructLayout(
             {"tap": range(self.hw.shift_taps + 1), "kernel_row": index, "repeats": index, "reserved": index}
         )
+        last_tap = register(m, taps - 1 + self.layer.runs("reserved"), "last_tap", shape=len(taps))
+        last_row = register(m, fold_rows - 1, "last_row", shape=len(fold_rows))
         places = [Signal(layout, name=f"place{column}", reset_less=True) for column in range(count)]
-        for before, place in pairwise(places):
-            ends_group = before.tap == taps - 1 + reserved
-            ends_channel = ends_group & (before.kernel_row == fold_rows - 1)
-            m.d.sync += [
-                place.tap.eq(Mux(ends_group, 0, before.tap + 1)),
-                place.kernel_row.eq(Mux(ends_channel, 0, before.kernel_row + ends_group)),
-                place.repeats.eq(before.repeats + ~ends_channel),
-                place.reserved.eq(before.reserved + (reserved & ends_group)),
-            ]
+        for column, (before, place) in enumerate(pairwise(places), 1):
+            ends_group = before.tap == last_tap
+            m.d.sync += place.tap.eq(Mux(ends_group, 0, before.tap + 1))
+            if column < self.hw.cols:
+                ends_channel = ends_group & (before.kernel_row == last_row)
+                m.d.sync += place.kernel_row.eq(Mux(ends_channel, 0, before.kernel_row + ends_group))
+                m.d.sync += place.reserved.eq(before.reserved + (reserved & ends_group))
+            else:  # Only a fold of one kernel row, with no reserved column, can start within a channel.
+                ends_channel = ends_group
+            m.d.sync += place.repeats.eq(before.repeats + ~ends_channel)
         return places
 
 

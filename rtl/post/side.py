@@ -36,8 +36,8 @@ class SideReader(wiring.Component):
     def elaborate(self, platform: object) -> Module:
         m = Module()
         hw, layer, bus, depth = self.hw, self.layer, self.bus, self.hw.reads_in_flight
-        m.submodules.blocks = blocks = Queue(store_layout(layer), STORES_AHEAD)
-        m.submodules.beats = beats = Queue(side_layout(hw), depth)
+        m.submodules.blocks = blocks = Queue(store_layout(layer), STORES_AHEAD, credited=True)
+        m.submodules.beats = beats = Queue(side_layout(hw), depth, credited=True)
         m.submodules.dma = dma = Dma(
             local_bits=layer.accumulator_bits,
             bus_bytes=hw.bus_bytes,

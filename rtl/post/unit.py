@@ -81,7 +81,7 @@ class PostUnit(wiring.Component):
                 for n, (total, own, added) in enumerate(vectors)
             ]
 
-        marks = delay(m, read.marks, latency, "marks", reset=True)
+        marks = delay(m, read.marks, latency, "marks")
         beat = Signal(hw.bus_bits, reset_less=True)
 
         def joined(each: Format) -> Value:
@@ -91,6 +91,7 @@ class PostUnit(wiring.Component):
         with m.If(marks.ends_slice):
             m.d.sync += beat.eq(layer.by_format(joined))
         m.d.comb += [self.beat.eq(beat), self.marks.eq(marks)]
+        m.d.comb += self.marks.ends_beat.eq(delay(m, read.marks.ends_beat, latency, "ends_beat", reset=True))
         return m
 
     def _parameters(self, m: Module) -> list[Value]:
@@ -106,12 +107,12 @@ class PostUnit(wiring.Component):
         words = Signal(beat_bits, reset_less=True)
         with m.If(self.loads):
             m.d.sync += words.eq(Cat(words[hw.bus_bits :], self.side))
-        writing = register(m, self.loads, "writing", reset=True)
+        writing = register(m, self.loads, "writing")
         written = register(m, beats[halves - 1 :].shift_left(per_beat.bit_length() - 1), "written")
 
         first = self.read.filter
         wrapped = wire(m, lanes_between(0, first[:lane_bits], count), "wrapped")
-        reading = register(m, self.read.valid, "reading", reset=True)
+        reading = register(m, self.read.valid, "reading")
         ram = Ram(
             width=32 if hw.held_formats[0].is_float else _PARAMETER_BITS, depth=hw.post_filters // count
         )

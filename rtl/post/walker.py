@@ -62,7 +62,7 @@ class PostWalker(wiring.Component):
         m = Module()
         hw, layer = self.hw, self.layer
         corner = data.StructLayout({"last": LAST_FLAGS, "pool_y": 32, "pool_x": 32})
-        m.submodules.corners = corners = Queue(corner, STORES_AHEAD)
+        m.submodules.corners = corners = Queue(corner, STORES_AHEAD, credited=True)
         m.d.comb += corners.i.valid.eq(self.blocks.valid)
         m.d.comb += [corners.i.payload[name].eq(self.blocks.payload[name]) for name in corner.members]
         block = corners.o.payload

@@ -4,6 +4,7 @@ from typing import Any
 
 from amaranth import Cat, Const, Module, Mux, Signal, Value
 from amaranth.lib import data, wiring
+from amaranth.lib.memory import Memory
 from amaranth.lib.wiring import In, Out
 
 from gridfold.arch.shell import DATAFLOWS
@@ -15,6 +16,9 @@ from gridfold.rtl.parts import delay, lanes, register, staged_total, wire
 from gridfold.rtl.probes import Probes
 from gridfold.rtl.shared import Library
 from gridfold.rtl.systolic.pe import Column
+
+# A delay this long costs less as a memory than as registers.
+RING_CYCLES = 16
 
 
 def wave_layout(hw: Systolic) -> data.StructLayout:
@@ -52,8 +56,12 @@ class Edge(wiring.Component):
         for index in range(self.count):
             # What a transpose has left in a lane would mix with what enters it.
             lane = Signal(bits * max(index + 1, self.depth), name=f"lane{index}", reset_less=not self.depth)
-            entering = Cat(Const(0, bits * index), skewed[index])
-            m.d.sync += lane.eq(lane[bits:] | entering)
+            below, met, above = (
+                lane[bits:][: bits * index],
+                lane[bits:][bits * index :][:bits],
+                lane[bits * (index + 2) :],
+            )
+            m.d.sync += lane.eq(Cat(below, met | skewed[index], above))
             if self.depth:
                 with m.If(self.transpose & self.turns[index]):
                     m.d.sync += lane.eq(self.i[: bits * self.depth])
@@ -124,9 +132,9 @@ class SystolicArray(wiring.Component):
         valid = wire(m, Cat(wave.rows > row for row, wave in enumerate(ahead)), "rows_used")
         passing: dict[str, Any] = {
             "a": left[: hw.operand_bits * hw.rows],
-            "valid": register(m, valid, "valid", reset=True),
-            "first": register(m, valid & Cat(wave.first for wave in ahead), "first", reset=True),
-            "last": register(m, valid & Cat(wave.last for wave in ahead), "last", reset=True),
+            "valid": register(m, valid, "valid"),
+            "first": register(m, valid & Cat(wave.first for wave in ahead), "first"),
+            "last": register(m, valid & Cat(wave.last for wave in ahead), "last"),
         }
         cols_used = Cat(wave.cols > col for col, wave in enumerate(waves[: hw.cols]))
         cols_used = register(m, cols_used, "cols_used", reset=True)
@@ -174,9 +182,19 @@ class SystolicArray(wiring.Component):
 
     @staticmethod
     def _deskew(m: Module, value: Signal, cycles: int, name: str) -> Value:
-        """One wide register rather than `cycles` narrow ones: a large array has thousands."""
+        """One wide register rather than `cycles` narrow ones, or for a long wait a ring in a small memory."""
         if not cycles:
             return value
+        if cycles >= RING_CYCLES:
+            m.submodules[name] = ring = Memory(shape=len(value), depth=cycles, init=[])
+            write, read = ring.write_port(), ring.read_port()
+            m.d.comb += [
+                write.en.eq(1),
+                write.data.eq(value),
+                write.addr.eq(register(m, read.addr, f"{name}_freed")),
+            ]
+            m.d.sync += read.addr.eq(Mux(read.addr == cycles - 1, 0, read.addr + 1))
+            return read.data
         line = Signal(len(value) * cycles, name=name, reset_less=True)
         m.d.sync += line.eq(Cat(line[len(value) :], value))
         return line[: len(value)]

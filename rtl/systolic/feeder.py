@@ -33,7 +33,7 @@ class SystolicFeeder(Feeder):
         new, now, takes = self.i.payload, self.playing, self.takes
         is_os, is_is, is_dw = (wire(m, self.layer.runs(flow), f"is_{flow}") for flow in ("os", "is", "dw"))
         weights_stay = wire(m, self.layer.runs("ws") | is_dw, "weights_stay")
-        begins = register(m, takes, "begins", reset=True)
+        begins = register(m, takes, "begins")
         self._time_passes(m, begins)
         reads_a, _ = self.countdown(m, "a_reads", takes, new.pixels)
         reads_b, last_b = self.countdown(m, "b_reads", takes, Mux(is_is, new.filters, new.depth))

@@ -92,8 +92,9 @@ class Column(Shared):
         m = Module()
         hw, arithmetic = self.hw, Arithmetic(m, self.hw, self.is_float)
         is_os = self.output_stationary if "os" in hw.flows and len(hw.flows) > 1 else Const("os" in hw.flows)
-        m.d.sync += [self.valid.eq(self.valid_in), self.first.eq(self.first_in), self.last.eq(self.last_in)]
-        m.d.comb += self.a.eq(register(m, self.a_in, "a_passing"))
+        # What a reset leaves of these runs out of the array ahead of the next wave, and meets no `b_valid`.
+        for name in ("a", *self.FLAGS):
+            m.d.comb += getattr(self, name).eq(register(m, getattr(self, f"{name}_in"), f"{name}_passing"))
         restart = delay(m, self.first, hw.multiply_latency - 1, "restart")
         drain = delay(m, self.last, hw.multiply_latency, "drain")
         b_valid = Signal(hw.rows)

@@ -48,9 +48,9 @@ class Findings:
 def draw(hw: Generated, seed: int, cases: int, faults: int | None = None) -> list[Named]:
     """The cases, with the faults spread among them, the registers' test, and the directed ones.
 
-    `faults` defaults to a tenth of `cases`, and to at least two of each kind.
+    `faults` defaults to two fifths of `cases`, and to at least two of each kind.
     """
-    faults = max(cases // 10, 2 * len(fault_kinds(hw))) if faults is None else faults
+    faults = max(cases * 2 // 5, 2 * len(fault_kinds(hw))) if faults is None else faults
     drawn = [(index / cases, draw_case(hw, seed, index)) for index in range(cases)]
     drawn += [((index + 0.5) / faults, draw_fault(hw, seed, index)) for index in range(faults)]
     drawn += [(1, withheld_responses(hw, seed))] if faults else []

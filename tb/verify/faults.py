@@ -94,7 +94,7 @@ def _make_unrunnable(trial: Trial, descriptor: Bytes) -> None:
         "flow": [FLOWS.index(flow) for flow in hw.flows],
         "dtype": [list(FORMATS).index(each.name) for each in hw.held_formats],
     }
-    name = rng.choice([*NEVER_ZERO, *held, *held])
+    name = rng.choice([rng.choice(NEVER_ZERO), *held])
     others = [n for n in range(1 << _FIELD_BITS[name]) if n not in held[name]] if name in held else [0]
     _set_field(descriptor, name, rng.choice(others))
 
@@ -265,7 +265,9 @@ async def _frozen_bus(trial: Trial) -> None:
     await trial.start()
     await _require_waits(trial, {_FROZEN_WAITS[channel], "read_data", "fetch"})
     channel = freeze(DESCRIPTOR_BYTES // trial.hw.bus_bytes, "ar", "r")
-    await _require_waits(trial, {_FROZEN_WAITS[channel], "read_data", "operands"}, {"ring", "sums"})
+    # The store learns of a block with the last step of its reduction.
+    sums = {"sums"} if trial.job.layers[0].plan.depth_trips == 1 else set()
+    await _require_waits(trial, {_FROZEN_WAITS[channel], "read_data", "operands", *sums}, {"ring", "sums"})
     channel = freeze(0, "aw", "w", "b")
     backed_up = {"ring", "accumulator", "sums", "write_address", "write_data"} if channel != "b" else set()
     waits = await _require_waits(trial, {_FROZEN_WAITS[channel], "write_response"}, backed_up)

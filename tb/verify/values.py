@@ -82,6 +82,8 @@ def random_numerics(rng: Random, shape: Conv, is_float: bool, zero_points: bool)
     gain = 1 / prod(pool.kernel) if pool and pool.kind == "average" else 1.0
     if shape.setting.post and is_float:
         bias = generator.standard_normal(shape.k, np.float32) * np.float32(rng.choice((1, 1, 0)))
+        # Any gain at all, though models bring only an average's.
+        gain = rng.choice((gain, float(random_tensor(rng, (1,), "fp32", rng.random() < 0.7)[0])))
         post = Post(bias=bias, clip=clip(9), gain=gain, final_clip=clip(9))
     elif shape.setting.post:
         spread = int(8000 * (shape.c // shape.groups * shape.r * shape.s) ** 0.5)
