@@ -72,7 +72,7 @@ class Guard(wiring.Component):
         m.submodules.lengths = lengths = Queue(range(BURST_BEATS), 2 * BEATS_AHEAD, credited=True)
         has_room = Signal()
         writes = bus.write_requests
-        takes_write, began, write_strays = self._address(m, "aw", writes.valid & has_room, writes.payload, 0)
+        takes_write, began, write_strays = self._address(m, "aw", writes.valid & has_room, writes.payload)
         any_unanswered, many_unanswered = (
             at_least(m, f"{name}_unanswered", least, MOST_WRITES, give=began, take=axi.bvalid)
             for name, least in (("any", 1), ("many", MOST_WRITES - 1))
@@ -106,7 +106,7 @@ class Guard(wiring.Component):
         return m
 
     def _address(
-        self, m: Module, channel: str, valid: Value, request: Any, number: Any
+        self, m: Module, channel: str, valid: Value, request: Any, number: Value | None = None
     ) -> tuple[Value, Value, Value]:
         """Whether a request would be taken, whether one just went to the bus, and whether one is dropped."""
         port = {name: getattr(self.axi, channel + name) for name in ("valid", "ready", "addr", "len", "id")}
@@ -120,7 +120,9 @@ class Guard(wiring.Component):
             m.d.sync += port["valid"].eq(goes)
         with m.If(valid & takes):
             m.d.sync += port["addr"].eq(Cat(request.address[:PAGE_BITS], page + self.base))
-            m.d.sync += [port["len"].eq(request.more_beats), port["id"].eq(number)]
+            m.d.sync += port["len"].eq(request.more_beats)
+            if number is not None:
+                m.d.sync += port["id"].eq(number)
         fixed = {"size": self.hw.bus_bytes.bit_length() - 1, "burst": INCR_BURST, "cache": NORMAL_MEMORY}
         m.d.comb += [getattr(self.axi, channel + name).eq(value) for name, value in fixed.items()]
         return takes, register(m, goes, f"{channel}_went", reset=True), strays
@@ -131,8 +133,8 @@ class Guard(wiring.Component):
         Gives whether a burst is owed data.
         """
         axi, writes = self.axi, self.bus.writes
-        is_open, is_last = (Signal(name=name) for name in ("is_open", "is_last"))
-        more_beats = Signal(range(BURST_BEATS))
+        is_open, is_last = Signal(name="is_open"), Signal(name="is_last", reset_less=True)
+        more_beats = Signal(range(BURST_BEATS), reset_less=True)
         # A beat on offer must stand until it is taken, be it the store's or an empty one.
         stands = axi.wvalid & ~axi.wready
         with m.If(~stands):

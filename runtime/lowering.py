@@ -250,7 +250,7 @@ def _pass_fields(plan: Plan) -> _Fields:
         "runs_across": plan.runs_across,
         "run_length": [plan.taps_per_run * channels for channels in plan.sizes["channels"]],
         "fold_pixels": UNBOUNDED if plan.volume.depthwise or plan.stack > 1 else fold.pixels,
-        "fold_filters": fold.filters,
+        "fold_filters": plan.fold_filters,
         "fold_depth": fold.depth,
         "sum_pitch": plan.sum_pitch,
         "stack_more": plan.stack - 1,

@@ -78,18 +78,22 @@ def _in_order(h, part, depth):
     return held, follows, ahead, value
 
 
-def queue(h, depth):
-    part = Queue(4, depth)
+def queue(h, depth, credited=False):
+    part = Queue(4, depth, credited=credited)
     inside = part.elaborate(None)
     entries = inside.submodules.entries
     (read,), (write,), peek = entries.read_ports, entries.write_ports, entries.read_port(domain="comb")
     inner = h.place(inside)
     held, follows, ahead, value = _in_order(h, part, depth + 1)
     stored = held - part.o.valid
-    h.holds(part.i.ready, held < depth - 1)
     h.holds(inner["holds_any_surplus"] == stored - 1)
-    h.holds(inner["is_full_surplus"] == stored + inner["popped"] - depth)
-    h.holds(stored + inner["popped"] <= depth)
+    if credited:
+        h.given(held < depth, part.i.valid)
+        h.holds(held <= depth)
+    else:
+        h.holds(part.i.ready, held < depth - 1)
+        h.holds(inner["is_full_surplus"] == stored + inner["popped"] - depth)
+        h.holds(stored + inner["popped"] <= depth)
     h.holds(write.addr == (read.addr + stored)[: len(read.addr)])
     h.m.d.comb += peek.addr.eq(read.addr + ahead - part.o.valid)
     h.holds(peek.data == value, follows & (ahead >= part.o.valid))

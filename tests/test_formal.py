@@ -41,7 +41,11 @@ def slow(name, describe, steps):
 # Each has the steps over which its induction runs.
 PROOFS = [
     pytest.param(partial(properties.queue, depth=4), 3, id="queue-4"),
-    *(slow(f"queue-{n}", partial(properties.queue, depth=n), 3) for n in (STORES_AHEAD, 2 * BEATS_AHEAD)),
+    slow("queue-64", partial(properties.queue, depth=64), 3),
+    *(
+        slow(f"credited-queue-{n}", partial(properties.queue, depth=n, credited=True), 3)
+        for n in (STORES_AHEAD, 2 * BEATS_AHEAD)
+    ),
     slow("skid", properties.skid, 3),
     slow("credits", partial(properties.credit_counters, least=3, most=10), 2),
     *(slow(f"bursts-{n}", partial(properties.burst_cutter, bus_bytes=n), 3) for n in (4, 16, 128)),

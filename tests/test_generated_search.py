@@ -8,7 +8,7 @@ from math import inf
 
 import numpy as np
 import pytest
-from msgspec.structs import asdict
+from msgspec.structs import asdict, replace
 
 from gridfold.arch.hardware import load_hardware
 from gridfold.arch.shell import LAYOUTS
@@ -47,6 +47,8 @@ def random_problem(seed, max_macs):
     shape = (random_fused_shape if seed // len(BUILDS) % 2 else random_shape)(rng, max_macs)
     if seed % 10 == 0:
         shape = FAMILIES["depthwise"](rng, hw, max_macs)
+    if hw.fabric == "mavec" and seed % 3 == 0:
+        shape, goal = FAMILIES["few_filters"](rng, hw, max_macs), replace(goal, layout=None)
     while not flows_for(shape, hw):
         shape = random_fused_shape(rng, max_macs)
     return rng, shape, hw, goal

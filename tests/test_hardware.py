@@ -9,11 +9,13 @@ from gridfold.arch.descriptor import DESCRIPTOR_BYTES
 from gridfold.arch.formats import FORMATS
 from gridfold.arch.hardware import load_hardware
 from gridfold.arch.registers import IDENTITY, Register, Status
+from gridfold.arch.shell import STACKED
 from gridfold.checks import output_fault
 from gridfold.golden.ordered import float64_misses, ordered_sums
 from gridfold.golden.reference import reference
 from gridfold.mapping.generated.notation import to_plan
 from gridfold.mapping.generated.order import summation_order
+from gridfold.mapping.generated.plan import flows_for
 from gridfold.mapping.solve import evaluate, solve
 from gridfold.runtime import lowering
 from gridfold.runtime.device import MAX_MEMORY_BYTES
@@ -82,7 +84,8 @@ def check_case(device, build, rng, shape, flows):
 
     # Padding is zero too, so whatever is not a product of two nonzero operands was gated.
     live = reference(shape, *((operand != 0).astype(np.int8) for operand in operands)).sum()
-    assert measured.gated_macs == shape.macs - live, case
+    halo_macs = to_plan(shape, hw, mapping).macs - shape.macs
+    assert 0 <= measured.gated_macs - (shape.macs - live) <= halo_macs, case
     saved_pj = measured.gated_macs * hw.format.multiply_pj
     assert measured.energy_pj == pytest.approx(predicted.energy_pj - saved_pj, rel=1e-9), case
 
@@ -104,6 +107,9 @@ def test_mavecs_other_feeds_match_numpy_and_the_prediction(index):
         for _ in range(25):
             check_case(device, build, rng, random_shape(rng, max_macs=10_000), ["direct"])
             check_case(device, build, rng, FAMILIES["depthwise"](rng, build, 10_000), ["dw"])
+            shape = FAMILIES["few_filters"](rng, build, 20_000)
+            if stacked := [flow for flow in flows_for(shape, build) if flow in STACKED]:
+                check_case(device, build, rng, shape, stacked[-1:])
 
 
 @pytest.mark.parametrize(("shape", "serial"), [("4x4x16", 22), ("1x16x16", 76), ("16x16x1", 112)])

@@ -8,6 +8,10 @@ import pytest
 
 import gridfold
 from gridfold.arch.hardware import load_hardware
+from gridfold.mapping.generated.notation import to_mapping, to_plan
+from gridfold.mapping.generated.plan import Block, Fold, Plan, Schedule
+from gridfold.mapping.generated.volume import Volume
+from gridfold.workload.spec import parse_conv
 
 LAYER = "conv:c=256,h=28,w=28,k=256,r=3,s=3,pad=1"
 SMALL = {"scratchpad_kib": 4, "accumulator_kib": 1, "bus_bits": 64}
@@ -38,7 +42,7 @@ def test_the_reserved_layout_has_the_published_figures(cli, side, occupancy, cha
 
 @pytest.mark.parametrize("side", [16, 32, 64])
 def test_packed_folds_fill_the_array_and_shift(cli, side):
-    (layer,) = cli("map", LAYER, "--hw", f"mavec-{side}x{side}", "--json").json["layers"]
+    (layer,) = cli("map", LAYER, "--hw", f"mavec-{side}x{side}", "--layout=packed", "--json").json["layers"]
     assert (layer["folds"]["layout"], layer["folds"]["occupancy"]) == ("packed", 1)
     assert layer["folds"]["filter_folds"] == (256 // side) * (256 * 9 // side)
     assert layer["utilization"] > 0.8
@@ -52,8 +56,10 @@ def test_packed_folds_fill_the_array_and_shift(cli, side):
     [
         ("conv:c=128,h=28,w=28,k=128,r=3,s=3,stride=2,pad=1", "direct", 0.9),
         ("conv:c=256,h=7,w=7,k=256,r=3,s=3,pad=1", "direct", 0.9),
-        # One site in each row of sixteen.
-        ("conv:c=64,h=28,w=28,k=64,r=3,s=3,pad=1,groups=64", "dw", 0.9 / 16),
+        # Without a stack, these could use 1/16 and 1/4 of the sites at most.
+        ("conv:c=64,h=28,w=28,k=64,r=3,s=3,pad=1,groups=64", "stacked_dw", 0.12),
+        ("conv:c=64,h=56,w=56,k=4,r=3,s=3,pad=1", "stacked", 0.6),
+        ("conv:c=64,h=28,w=28,k=64,r=3,s=3,stride=2,pad=1,groups=64", "dw", 0.04),
     ],
 )
 def test_layers_that_the_shift_would_slow_take_another_feed(cli, tmp_path, workload, feed, least):
@@ -67,6 +73,23 @@ def test_layers_that_the_shift_would_slow_take_another_feed(cli, tmp_path, workl
         each["predicted"]["cycles"] * each["predicted"]["energy_pj"] for each in (layer, shifting)
     )
     assert "feed" not in shifting["mapping"] and fed < shifted
+
+
+@pytest.mark.parametrize(
+    ("block", "rule"),
+    [
+        ({"kernel_rows": 1}, "block.kernel_rows is from 2 to 8"),
+        ({"cols": 9}, "at least 6 cols"),
+    ],
+)
+def test_an_illegal_stack_names_its_rule(block, rule):
+    shape, hw = parse_conv("c=16,h=14,w=14,k=4,r=3,s=3,pad=1"), load_hardware("mavec-16x16")
+    whole = Block(1, 14, 14, 4, 3, 3, 16)
+    schedule = Schedule(
+        "stacked", whole._replace(**block), Fold(196, 5, 16), False, False, False, 2**16, True
+    )
+    with pytest.raises(gridfold.InputError, match=rule):
+        to_plan(shape, hw, to_mapping(shape, Plan(Volume.of(shape), hw, schedule)))
 
 
 @pytest.mark.parametrize(

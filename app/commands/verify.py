@@ -18,7 +18,12 @@ def arguments(parser: ArgumentParser) -> None:
     add = parser.add_argument
     add("--rtl", type=Path, metavar="DIR", help="verify the Verilog in a folder that `gen` wrote")
     add("--cases", type=int, metavar="N", help="random jobs (default: 200)")
-    add("--faults", type=int, metavar="N", help="jobs with a fault (default: 2 for 5 cases, or 2 of each kind)")
+    add(
+        "--faults",
+        type=int,
+        metavar="N",
+        help="jobs with a fault (default: 2 for 5 cases, or 2 of each kind)",
+    )
     add("--seed", type=int, default=0, help="of the cases and the faults (default: 0)")
     add("--any-timing", dest="exact_cycles", action="store_false", help="let cycles differ from the model")
     tasks.add_options(parser)

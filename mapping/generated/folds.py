@@ -12,8 +12,8 @@ def fold_report(shape: Shape, hw: Mavec, mapping: Mapping) -> dict[str, str | fl
     plan = to_plan(shape, hw, mapping)
     schedule, repeats = plan.schedule, plan_repeats(plan)
     images, p, q = (1, 1, shape.m) if isinstance(shape, Gemm) else (shape.n, shape.p, shape.q)
-    filters = min(schedule.fold.filters, plan.block.filters)
-    rows, weights = filters * plan.stack, min(schedule.fold.depth, plan.taps_per_run * plan.block.channels)
+    rows = plan.fold_filters * plan.stack
+    weights = min(schedule.fold.depth, plan.taps_per_run * plan.block.channels)
     columns = weights + (weights // plan.block.kernel_cols if schedule.flow == "reserved" else 0)
     image_blocks = plan.volume.groups * repeats.partial_sums // plan.stack
     return {

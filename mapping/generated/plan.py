@@ -183,13 +183,14 @@ class Plan:
         packed = shifting or packs_taps(volume, block.kernel_cols, block.channels, self.x_spacing)
         self.runs_across = 1 if packed else block.kernel_cols
         self.taps_per_run = self.fold_rows * block.kernel_cols // self.runs_across
+        self.fold_filters = min(schedule.fold.filters, block.filters)
         self.stack = stack_of(schedule.flow, block.kernel_rows)
         self.runs_down = block.kernel_rows // (self.fold_rows * self.stack)
         self.sum_pitch: int = sum_pitch(hw, schedule.flow, block.filters)
         self.sum_row_pitches = [cols * self.sum_pitch for cols in self.sizes["cols"]]
         if self.stack > 1:
             # So that the sums of one cycle, a fold of filters in each of several rows, never share a lane.
-            group = schedule.fold.filters
+            group = self.fold_filters
             self.sum_row_pitches = [
                 round_up(self.sum_row_pitches[0] + group, hw.accumulator_lanes) - group
             ] * 2

@@ -27,7 +27,7 @@ from gridfold.runtime.post_fields import parameter_bytes
 from gridfold.tb.verify.cases import Layer
 from gridfold.tb.verify.mappings import random_plan
 from gridfold.tb.verify.shapes import as_conv, with_setting
-from gridfold.tb.verify.values import cancelling, random_numerics, random_operands, random_tensor
+from gridfold.tb.verify.values import aimed, cancelling, random_numerics, random_operands, random_tensor
 from gridfold.workload.errors import CheckError, InputError
 from gridfold.workload.numerics import Coding
 from gridfold.workload.setting import Strides
@@ -152,6 +152,9 @@ class Planned:
                     residual = cancelling(rng, residual, float_post(shape, sums, post, None, x.dtype))
                 result = float_post(shape, sums, post, residual, x.dtype)
             else:
+                if rng.random() < 0.4:
+                    post = aimed(rng, post, result[0, :, -1, -1])
+                    self.numerics = numerics._replace(post=post)
                 result = integer_post(shape, result, post, residual)
             self.tensors["parameters"] = _Strided(parameter_bytes(plan, post), (1,))
             if residual is not None:

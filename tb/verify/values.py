@@ -1,5 +1,6 @@
 """Seeded random operands, zero points and post-op parameters."""
 
+from dataclasses import replace
 from math import inf, prod
 from random import Random
 from typing import Any
@@ -31,7 +32,7 @@ def random_tensor(rng: Random, size: tuple[int, ...], dtype: Dtype, extreme: boo
         tensor = np.ldexp(digits * generator.choice([-1, 1], size), exponents).astype(kind)
     else:
         tensor = generator.standard_normal(size).astype(kind)
-    subnormal = generator.random(size) < 0.05
+    subnormal = generator.random(size) < rng.choice((0.05, 0.05, 0.05, 0.9))
     tensor[subnormal] = _changed_low_bits(generator, tensor[subnormal] * 0)
     for odd in (-0.0, np.inf, -np.inf, np.nan, limits.smallest_subnormal, -limits.max):
         if rng.random() < 0.2:
@@ -51,6 +52,28 @@ def cancelling(rng: Random, floats: NDArray[Any], others: NDArray[Any]) -> NDArr
     generator = np.random.default_rng(rng.getrandbits(32))
     chosen = (generator.random(floats.shape) < 1 / 3) & np.isfinite(others)
     return np.where(chosen, _changed_low_bits(generator, -others), floats)
+
+
+def aimed(rng: Random, post: Post, sums: NDArray[Any]) -> Post:
+    """Integer post-ops under which these `sums`, one for each filter, round on or beside a tie, or else
+    saturate by a single bit. Little after that hides a result.
+    """
+    shifts = [rng.randint(-8, 22) for _ in sums]
+
+    def target(shift: int) -> int:
+        if shift < 2 or rng.random() < 0.3:
+            return 1 << rng.randint(0, 30)
+        return (rng.randrange(1, 200, 2) << shift - 1) + rng.choice((0, 1 << rng.randrange(shift - 1)))
+
+    return replace(
+        post,
+        bias=np.array([rng.choice((1, 1, -1)) * target(shift) for shift in shifts]) - sums,
+        scale=np.ldexp(1.0, -np.array(shifts)),
+        clip=(-inf, inf),
+        gain=rng.choice((1, 1, 0.5, 2.0 ** rng.randint(-3, 14))),
+        residual_gain=2.0 ** rng.randint(-17, 0) * bool(post.residual_gain),
+        final_clip=(-inf, inf),
+    )
 
 
 def random_operands(
