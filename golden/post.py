@@ -39,7 +39,7 @@ def float_post(
     with np.errstate(all="ignore"):
         x = _clipped(sums + _by_filter(post.bias.astype(np.float32), sums), post.clip)
         if pool := shape.setting.pool:
-            x = _pooled(pool, x, *((_maximum, -np.inf) if pool.kind == "max" else (np.add, -0.0)))
+            x = _pooled(pool, x, *((maximum, -np.inf) if pool.kind == "max" else (np.add, -0.0)))
         if residual is not None:
             x = x + residual.astype(np.float32)
         return _clipped(x * np.float32(post.gain), post.final_clip).astype(dtype)
@@ -67,11 +67,11 @@ def _pooled(pool: Pool, x: NDArray[Any], combine: Any, neutral: float) -> NDArra
     return np.array(reduce(combine, (padded[:, :, r::down, s::across][:, :, :rows, :cols] for r, s in taps)))
 
 
-def _maximum(a: Any, b: Any) -> NDArray[np.float32]:
+def maximum(a: Any, b: Any) -> NDArray[np.float32]:
     """IEEE 754-2019 `maximum`: numpy's, but with +0 over -0."""
     return np.where(a == b, np.where(np.signbit(a), b, a), np.maximum(a, b))
 
 
 def _clipped(x: NDArray[np.float32], bounds: tuple[float, float]) -> NDArray[np.float32]:
     low, high = np.float32(bounds[0]), np.float32(bounds[1])
-    return -_maximum(-_maximum(x, low), -high)
+    return -maximum(-maximum(x, low), -high)

@@ -1,6 +1,6 @@
 """The integer multiplier, in a module of its own so that a DSP block can replace it."""
 
-from amaranth import Module, Mux, Signal, Value, signed
+from amaranth import Module, Signal, Value, signed
 from amaranth.lib.wiring import In, Out
 
 from gridfold.rtl.parts import delay, register, wire
@@ -28,9 +28,12 @@ class Multiplier(Shared):
         m = Module()
         live = wire(m, self.valid & self.a.any() & self.b.any(), "live")
         a, b = (Signal(signed(self.bits), name=name, reset_less=True) for name in ("a_held", "b_held"))
-        m.d.sync += [a.eq(Mux(live, self.a, a)), b.eq(Mux(live, self.b, b))]
+        with m.If(live):
+            m.d.sync += [a.eq(self.a), b.eq(self.b)]
         was_live = delay(m, live, 1 + self.stages, "was_live")
-        m.d.comb += self.product.eq(register(m, Mux(was_live, self.multiply(m, a, b), 0), "held"))
+        # A mask simulates without a branch, which zeros among the inputs would make unpredictable.
+        product = self.multiply(m, a, b)[: len(self.product)] & was_live.replicate(len(self.product))
+        m.d.comb += self.product.eq(register(m, product, "held"))
         m.d.comb += self.gated.eq(register(m, self.valid & ~live, "was_gated"))
         return m
 

@@ -54,7 +54,8 @@ def draw(hw: Generated, seed: int, cases: int, faults: int | None = None) -> lis
     drawn = [(index / cases, draw_case(hw, seed, index)) for index in range(cases)]
     drawn += [((index + 0.5) / faults, draw_fault(hw, seed, index)) for index in range(faults)]
     drawn += [(1, withheld_responses(hw, seed))] if faults else []
-    drawn += [(1, far_shift(hw, seed))] if cases and isinstance(hw, Mavec) else []
+    if cases and isinstance(hw, Mavec):
+        drawn += [(1, far_shift(hw, seed)), (0.5, ("case (lone_site)", Case(seed=seed, site=True)))]
     # The seed's low bits set how much the register port stalls.
     drawn.append((0.05, ("registers", Case(seed=4 * seed + 3, noise=Noise()))))
     return [named for _, named in sorted(drawn, key=lambda each: each[0])]

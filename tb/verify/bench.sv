@@ -29,6 +29,29 @@ endinterface
 `define ADDRESS(c) `M(c``valid), `M(c``ready), `M(c``id), `M(c``addr), `M(c``len), `M(c``size), \
   `M(c``burst), `M(c``lock), `M(c``cache), `M(c``prot)
 
+`ifdef MESSAGES
+// A SiteO beside the accelerator, for the messages that no layer sends. Its clock runs only while it `plays`.
+module lone_site (input bench_clk);
+  /*verilator public_flat_rw_on*/
+  bit plays, resets, takes_floats;
+  bit [63:0] next_west, next_north;
+  bit [35:0] next_multicast;
+  /*verilator public_off*/
+  /*verilator public_flat_rd_on*/
+  wire [63:0] east, south;
+  wire fault;
+  /*verilator public_off*/
+
+  wire clk = bench_clk && plays;
+  bit rst, is_float;
+  bit [63:0] west, north;
+  bit [35:0] multicast;
+  always @(posedge clk)
+    {rst, is_float, west, north, multicast} <= {resets, takes_floats, next_west, next_north, next_multicast};
+  gridfold_site_o site (.*, .multiplied(), .gated(), .took_weight());
+endmodule
+`endif
+
 module bench;
   /*verilator public_flat_rw_on*/
   bit resets = 1;
@@ -88,6 +111,7 @@ module bench;
   end
 
 `ifdef MESSAGES
+  lone_site lone (.bench_clk(clk));
   bit [63:0] forced;
   always @(negedge clk)
     if (message != 0 && struck && !was_struck) begin

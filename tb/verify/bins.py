@@ -71,6 +71,8 @@ def all_bins(hw: Generated) -> list[str]:
 
 
 def bins_hit(case: Case, layers: list[Planned], events: int) -> set[str]:
+    if case.site:
+        return set()
     kind = ("none (registers)", "one layer", "several" + ", watched" * case.watch)[min(len(layers), 2)]
     hit = {f"list: {kind}", f"memory: {case.noise.manner if case.noise else 'as modelled'}"}
     hit |= {f"bus: {event}" for bit, event in enumerate(BUS_EVENTS) if events >> bit & 1}

@@ -86,8 +86,9 @@ class Noise(_Data, frozen=True, kw_only=True):
 
 
 class Case(_Data, frozen=True, kw_only=True):
-    """A list of layers. Without layers, it tests the registers; without noise, the cycle model too.
+    """A list of layers. Without noise, it tests the cycle model too.
 
+    Without layers, it tests the registers, or with `site` a lone SiteO.
     `seed` draws the addresses, the stalls, and where the fault strikes. `watch` stops at each layer.
     """
 
@@ -95,6 +96,7 @@ class Case(_Data, frozen=True, kw_only=True):
     seed: int = 0
     noise: Noise | None = None
     watch: bool = False
+    site: bool = False
     fault: FaultKind | None = None
 
 
@@ -149,7 +151,7 @@ def _draw_layer(rng: Random, hw: Generated, family: str, share: float) -> Layer:
     flows = flows_for(shape, hw)
     # Few shapes allow these.
     flow = rng.choices(
-        flows, [(8 if each in DEPTHWISE else 1) * (3 if each in STACKED else 1) for each in flows]
+        flows, [(8 if each in DEPTHWISE else 1) * (8 if each in STACKED else 1) for each in flows]
     )[0]
     post = rng.random() < 0.5
     pool = post and rng.random() < 0.4

@@ -14,6 +14,7 @@ from gridfold.tb.verify.faults import run_with_fault
 from gridfold.tb.verify.job import Model
 from gridfold.tb.verify.registers import test_registers
 from gridfold.tb.verify.rig import Rig
+from gridfold.tb.verify.site import test_site
 from gridfold.tb.verify.trial import Trial
 from gridfold.workload.errors import GridfoldError
 
@@ -26,7 +27,8 @@ async def _run(rig: Rig, model: Model, case: Case) -> set[str]:
         layers = trial.job.layers
     else:
         await rig.begin(case.seed, case.noise, model.hw.memory_latency)
-        await test_registers(rig, model.hw, Random(case.seed))
+        rng = Random(case.seed)
+        await (test_site(rig, model, rng) if case.site else test_registers(rig, model.hw, rng))
     rig.require_rules()
     return bins_hit(case, layers, int(rig.bench.rules.seen.value))
 

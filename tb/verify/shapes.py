@@ -109,21 +109,23 @@ def _wide_kernels(rng: Random, hw: Generated, max_macs: int) -> Shape:
 
 def _few_filters(rng: Random, hw: Generated, max_macs: int) -> Shape:
     """Tall kernels that step by one row, which MAVeC can stack."""
+    is_depthwise = rng.random() < 0.5
 
     def draw() -> Conv:
-        filters, rows, taps = (
-            rng.randint(2, hw.rows + 1),
-            rng.choice((2, 2, 3, 3, 4, 6, MOST_STACKED)),
-            rng.randint(1, 4),
-        )
-        channels, groups = rng.choice(
-            ((filters, filters), (filters, filters), (rng.randint(1, hw.cols + 1), 1))
-        )
-        stride, pad = rng.choice((1, 1, 2)), rng.choices((0, 1, 2), k=4)
-        height, width = rows + rng.randint(-2, 4), taps + stride * rng.randint(1, 3) * hw.sum_turnaround
-        sizes: dict[str, Any] = {"stride": (1, stride), "pad": tuple(pad), "groups": groups}
+        filters, taps, stride = rng.randint(2, hw.rows + 1), rng.randint(1, 4), rng.choice((1, 1, 2))
+        rows = rng.choice((2, 2, 3, 3, 4, 6, MOST_STACKED))
+        top, left, bottom, right = rng.choices((0, 1, 2), k=4)
         return Conv(
-            n=rng.choice((1, 1, 2)), c=channels, h=max(height, 1), w=width, k=filters, r=rows, s=taps, **sizes
+            n=rng.choice((1, 1, 2)),
+            c=filters if is_depthwise else rng.randint(1, hw.cols + 1),
+            h=max(rows + rng.randint(-2, 4), 1),
+            w=taps + stride * rng.randint(1, 3) * hw.sum_turnaround,
+            k=filters,
+            r=rows,
+            s=taps,
+            stride=(1, stride),
+            pad=(top, left, bottom, right),
+            groups=filters if is_depthwise else 1,
         )
 
     return _within(draw, max_macs)
