@@ -27,6 +27,7 @@ lint: install
 bench: install
 	$(BIN)/python bench/sim_rate.py
 	$(BIN)/python bench/simulation.py
+	$(BIN)/python bench/networks.py --only resnet50
 	$(BIN)/python bench/commands.py
 	$(BIN)/python bench/utilization.py
 	$(BIN)/python bench/mappers.py

@@ -220,9 +220,11 @@ class Accelerator:
     def _planned(self, workload: Workload, progress: Progress, options: MappingOptions) -> Result:
         """The search is most of a small call, so it is not repeated."""
         key = (workload, repr(options))
-        plan = self._plans.get(key) or solve(workload, self.hw, progress=progress, **options)
+        plan = self._plans.pop(key, None) or solve(workload, self.hw, progress=progress, **options)
         if _is_repeatable(options) and len(plan.layers) == 1:
             self._plans[key] = plan
+        if len(self._plans) > KEPT_PLANS:
+            del self._plans[next(iter(self._plans))]
         return plan
 
     def _prepared(

@@ -1,20 +1,17 @@
-"""Whole runs against their targets: beside SCALE-Sim, first builds, several simulators, and ResNet-50.
+"""Whole runs against their targets: beside SCALE-Sim, first builds, and several simulators.
 
 The first run installs SCALE-Sim into gridfold's cache.
 """
 
 import argparse
 import json
-import resource
 import subprocess
 import sys
 import tempfile
-import time
 from pathlib import Path
 
 from measure import GRIDFOLD, measured, verdict
 
-import gridfold
 from gridfold.tb.build import LONG_RUN_CYCLES
 from gridfold.tb.cache import cache_root, cached
 from gridfold.tb.toolchain import toolchain
@@ -84,23 +81,8 @@ def jobs() -> None:
     )
 
 
-def resnet50() -> None:
-    def simulators_seconds() -> float:
-        return sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2])
-
-    started, before = time.perf_counter(), simulators_seconds()
-    with gridfold.Accelerator("systolic-16x16") as accelerator:
-        result = accelerator.run("resnet50")
-    assert not result.faults
-    # This process has done little else, and its imports are counted too.
-    inside, host, wall = simulators_seconds() - before, time.process_time(), time.perf_counter() - started
-    cpu = inside + host
-    print(f"ResNet-50 end to end: {cpu:.0f} s {verdict(cpu <= 120, '120 s')}, in {wall:.0f} s of wall time")
-    print(f"  {inside / cpu:.1%} inside the simulator {verdict(inside >= 0.9 * cpu, '90%')}")
-
-
 def main() -> None:
-    parts = {part.__name__: part for part in (scalesim, builds, jobs, resnet50)}
+    parts = {part.__name__: part for part in (scalesim, builds, jobs)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("parts", nargs="*", help=f"default: {' '.join(parts)}")
     chosen = parser.parse_args().parts or list(parts)

@@ -22,6 +22,7 @@ _DEVICES = {"LFE5U-12F": "--12k", "LFE5U-45F": "--45k", "LFE5U-85F": "--85k", "L
 _CELLS = ("TRELLIS_COMB", "TRELLIS_FF", "MULT18X18D", "DP16KD")
 # A bolder estimate of the way still to go makes each search quicker.
 _ROUTER = {"router": "router2", "router2/estimateWeight": "1.7"}
+_FOR_TIMING = "router/tmg_ripup"
 _ROUND = re.compile(r"iter=(\d+) wires=\d+ overused=(\d+) overuse=\d+(?: tmgfail=(\d+))?")
 # The router never gives up by itself. After so many rounds, it is stopped if it has this many faults left.
 _PATIENCE = {30: 3000, 100: 300, 400: 1}
@@ -60,23 +61,26 @@ def lay_out(board: Board, folder: Path, mhz: float, seed: int) -> tuple[Resource
         # nextpnr would drop a port with no bits, and then miss it on a multiplier.
         for cell in module["cells"].values():
             cell["connections"] = {port: bits or ["x"] for port, bits in cell["connections"].items()}
+        # The file's settings overrule the command line's, and it has lost the PLL's frequency.
+        module["settings"] |= _ROUTER | {
+            "target_freq": f"{mhz * 1e6:f}",
+            _FOR_TIMING: str(int(estimate > mhz)),
+        }
     log.info(f"Routing; the placement allows about {estimate:.0f} MHz (see {folder / _LOG})")
 
-    def route(*, for_timing: bool) -> None:
-        with _edited(folder / _PLACED, "top") as module:
-            # The file's settings overrule the command line's, and it has lost the PLL's frequency.
-            module["settings"] |= _ROUTER | {"target_freq": f"{mhz * 1e6:f}"}
-            module["settings"]["router/tmg_ripup"] = str(int(for_timing))
+    def route() -> None:
         results = ["--textcfg", CONFIGURATION, "--report", _TIMING]
         run_tool("nextpnr-ecp5", [*common, "--json", _PLACED, "--no-pack", *results], folder, watch_router)
 
     try:
-        route(for_timing=estimate > mhz)
+        route()
     except Unroutable as stopped:
         if not stopped.is_late:
             raise
         log.info("The clock is out of reach: routing again without it")
-        route(for_timing=False)
+        with _edited(folder / _PLACED, "top") as module:
+            module["settings"][_FOR_TIMING] = "0"
+        route()
     return read_timing(json.loads((folder / _TIMING).read_text()))
 
 
