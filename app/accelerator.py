@@ -36,6 +36,8 @@ if TYPE_CHECKING:
     from gridfold.model_runs import ModelRun
 
 MAX_SIMULATED_PES = 128 * 128
+# The mappings of single layers that an Accelerator remembers.
+KEPT_PLANS = 1024
 
 Sides = int | tuple[int, ...]
 

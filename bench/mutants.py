@@ -1,7 +1,8 @@
 """Mutation testing: how many random changes to the emitted Verilog does `gridfold verify` catch?
 
 One build holds all of a design's mutants, and a plusarg switches one on.
-A survivor that changed a port in any cycle was missed. The others may be equivalent. It resumes from its log.
+A survivor that changed a port in any cycle was missed. Yosys tries to prove the others equivalent.
+It resumes from its log.
 """
 
 import argparse
@@ -16,6 +17,7 @@ from typing import NamedTuple
 
 from campaign_log import Log, digest
 from mutants_cone import live_lines
+from mutants_proof import is_equivalent
 from regression import CONFIGURATIONS
 
 from gridfold.arch.hardware import generated, load_hardware
@@ -65,6 +67,11 @@ class Mutant(NamedTuple):
     line: int
     parts: tuple[str, str, str]
     changed: str
+
+    def applied(self, sources: dict[str, str]) -> str:
+        lines = sources[self.file].split("\n")
+        lines[self.line] = self.parts[0] + self.changed + self.parts[2]
+        return "\n".join(lines)
 
     def __str__(self) -> str:
         return f"{self.file}:{self.line + 1}: {''.join(self.parts).strip()}  ->  {self.changed}"
@@ -140,6 +147,8 @@ def main() -> None:
                 log.add(key, {"mutant": str(mutant)} | trial(design, cases, number))
             ports = log[key]["ports"]
             fate = "caught" if not ports else "no port changed" if ports == original["ports"] else "MISSED"
+            if fate == "no port changed" and is_equivalent(sources, mutant.file, mutant.applied(sources)):
+                fate = "proved equivalent"
             fates[fate] += 1
             if ports:
                 print(f"{fate}, on {preset}: {mutant}", flush=True)

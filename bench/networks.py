@@ -32,12 +32,13 @@ def passes(name: str, preset: str, bus_bits: int, target: float) -> bool:
     inside = simulators_seconds() - inside_before
     seconds = inside + time.process_time() - host_before
     cycles, aim = result["total"]["measured"]["cycles"], AIMS.get((name, preset))
+    share = inside / seconds
     print(
         f"{name} on {preset}, with a {bus_bits}-bit bus: {'; '.join(result.faults) or 'exact'}",
         f"{cycles:,} cycles, {cycles / result.predicted.cycles:.4f} of the prediction",
         f"Utilization {result.utilization:.1%} {verdict(result.utilization >= target, f'{target:.0%}')}",
         f"{seconds:.0f} s of processor time end to end {verdict(seconds <= aim, f'{aim} s') if aim else ''}",
-        f"{inside / seconds:.1%} inside the simulator {verdict(inside >= 0.9 * seconds, '90%') if aim else ''}",
+        f"{share:.1%} inside the simulator {verdict(share >= 0.9, '90%') if aim else ''}",
         sep="\n  ",
         flush=True,
     )

@@ -1,3 +1,4 @@
+# amaranth: UnusedElaboratable=no
 """Properties of the RTL, each on a harness whose inputs the solver chooses.
 
 Asserts on named inner signals are lemmas: they let induction close, and are proved like the rest.

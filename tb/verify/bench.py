@@ -6,6 +6,7 @@ import tempfile
 import time
 from collections.abc import Sequence
 from dataclasses import dataclass
+from fnmatch import fnmatch
 from importlib import resources
 from multiprocessing.connection import Pipe
 from pathlib import Path
@@ -59,6 +60,10 @@ class Design:
             f"verify/{name}": folder.joinpath(name).read_text()
             for name in ("bench.sv", "noise.sv", "rules.sv")
         }
+        rams = [
+            Path(file).stem for file in self.verilog if fnmatch(file, f"gridfold_ram_*x{8 * hw.word_bytes}.v")
+        ]
+        files["verify/taps.sv"] = "".join(f"bind {ram} ram_tap tap (.*);\n" for ram in rams)
         files["verify/coverage.vlt"] = _COUNT_ONLY_THE_DESIGN
         flags += [f"-DBURST_BEATS={BURST_BEATS}", f"-DSTART={Register.START:d}"]
         flags += ["-DMESSAGES"] * (hw.fabric == "mavec")

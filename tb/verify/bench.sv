@@ -29,6 +29,17 @@ endinterface
 `define ADDRESS(c) `M(c``valid), `M(c``ready), `M(c``id), `M(c``addr), `M(c``len), `M(c``size), \
   `M(c``burst), `M(c``lock), `M(c``cache), `M(c``prot)
 
+// Bound into RAMs. A needless read changes no result, and costs energy that the model does not know of.
+module ram_tap (input clk, read_enable);
+  bit is_scratchpad;
+  initial begin
+    string path, part = ".scratchpad.";
+    path = $sformatf("%m");
+    for (int n = 0; n < path.len(); n++) is_scratchpad |= path.substr(n, n + part.len() - 1) == part;
+  end
+  always @(negedge clk) if (is_scratchpad && read_enable) bench.new_ram_reads += 1;
+endmodule
+
 `ifdef MESSAGES
 // A SiteO beside the accelerator, for the messages that no layer sends. Its clock runs only while it `plays`.
 module lone_site (input bench_clk);
@@ -67,11 +78,13 @@ module bench;
   wire irq;
   bit [8*200-1:0] violation;
   int unsigned beats, interrupt_cycle, start_cycle;
+  // Of the scratchpad's RAMs: in this job, and the most in one of its cycles.
+  int unsigned ram_reads, most_ram_reads;
   /*verilator public_off*/
 
   bit clk, rst = 1, fresh, was_irq, was_struck;
   bit [2:0] failed;
-  int unsigned last_job, cycle;
+  int unsigned last_job, cycle, new_ram_reads;
   axi_port axi ();
   lite_port lite ();
 
@@ -107,6 +120,9 @@ module bench;
     attention <= irq && !was_irq || struck && !was_struck || violation != 0;
     if (irq && !was_irq) interrupt_cycle <= cycle;
     if (lite.awvalid && lite.awready && lite.awaddr == `START) start_cycle <= cycle;
+    ram_reads <= fresh ? 0 : ram_reads + new_ram_reads;
+    most_ram_reads <= fresh ? 0 : new_ram_reads > most_ram_reads ? new_ram_reads : most_ram_reads;
+    new_ram_reads = 0;
     if (rst) violation = 0;
   end
 

@@ -250,27 +250,29 @@ async def _reset(trial: Trial) -> None:
 async def _frozen_bus(trial: Trial) -> None:
     """A slow memory is no fault, however slow. The registers must tell what the accelerator waits for.
 
-    A channel stops at the descriptor, another at the first operand, and a third at the first result.
+    One read channel stops at the descriptor, and the other at the first operand. The write channels all
+    stop at the first result, and thaw one by one.
     """
     rig, rng = trial.rig, trial.rng
 
-    def freeze(beat: int, *channels: Channel) -> Channel:
-        channel = rng.choice(channels)
+    def freeze(beat: int, *channels: Channel) -> set[str]:
         rig.bench.strike_beat.value = beat
-        rig.set_memory(frozen=1 << CHANNELS.index(channel))
-        return channel
+        rig.set_memory(frozen=sum(1 << CHANNELS.index(channel) for channel in channels))
+        return {_FROZEN_WAITS[channel] for channel in channels}
 
+    reads, writes = rng.sample(CHANNELS[:2], 2), [*rng.sample(CHANNELS[2:4], 2), CHANNELS[4]]
     await trial.prepare(0)
-    channel = freeze(0, "ar", "r")
+    frozen = freeze(0, reads[0])
     await trial.start()
-    await _require_waits(trial, {_FROZEN_WAITS[channel], "read_data", "fetch"})
-    channel = freeze(DESCRIPTOR_BYTES // trial.hw.bus_bytes, "ar", "r")
+    await _require_waits(trial, frozen | {"read_data", "fetch"})
+    frozen = freeze(DESCRIPTOR_BYTES // trial.hw.bus_bytes, reads[1])
     # The store learns of a block with the last step of its reduction.
     sums = {"sums"} if trial.job.layers[0].plan.depth_trips == 1 else set()
-    await _require_waits(trial, {_FROZEN_WAITS[channel], "read_data", "operands", *sums}, {"ring", "sums"})
-    channel = freeze(0, "aw", "w", "b")
-    backed_up = {"ring", "accumulator", "sums", "write_address", "write_data"} if channel != "b" else set()
-    waits = await _require_waits(trial, {_FROZEN_WAITS[channel], "write_response"}, backed_up)
+    await _require_waits(trial, frozen | sums | {"read_data", "operands"}, {"ring", "sums"})
+    backed_up = {"ring", "accumulator", "sums", "write_address", "write_data"}
+    waits = await _require_waits(trial, freeze(0, *writes), backed_up)
+    await _require_waits(trial, freeze(0, *writes[1:]), backed_up)
+    await _require_waits(trial, freeze(0, *writes[2:]))
     rig.set_memory(frozen=0)
     await trial.finish(await trial.interrupt(after_strike=True), Status.DONE)
     for cause in ("control", "load", "store" if "accumulator" in waits else "drain"):
@@ -279,11 +281,17 @@ async def _frozen_bus(trial: Trial) -> None:
 
 
 async def _withheld_responses(trial: Trial) -> None:
-    """The writes must stop before the count of those that await a response overflows."""
+    """First the post-ops' reads go unanswered, and then the writes.
+
+    Those must stop before the count of the ones that await a response overflows.
+    """
+    backed_up = {"ring", "accumulator", "sums"}
     await trial.prepare(0)
-    trial.rig.set_memory(frozen=_HOLDS_THE_END)
+    trial.rig.set_memory(frozen=_HOLDS_THE_END, starves=1)
     await trial.start()
-    await _require_waits(trial, {"write_response"}, {"ring", "accumulator", "sums"})
+    await _require_waits(trial, {"read_data", "side", "write_response"}, backed_up)
+    trial.rig.set_memory(starves=0)
+    await _require_waits(trial, {"write_response"}, backed_up)
     trial.rig.set_memory(frozen=0)
     await trial.finish(await trial.interrupt(after_strike=True), Status.DONE)
 

@@ -21,6 +21,8 @@ module noisy_memory (input bit clk, rst, fresh, struck, axi_port axi);
   // A hex digit of eighths for each channel, and a bit for each that stops when the fault strikes.
   int unsigned stalls, frozen;
   int unsigned spell = 1, latency, jitter, manner, reorder;
+  // Reads with ID 1 get no answer.
+  bit starves;
   // The bus address of the AxiRam's first byte.
   int unsigned origin;
   // The beat that gets `error` as its response, counted from 1.
@@ -102,6 +104,7 @@ module noisy_memory (input bit clk, rst, fresh, struck, axi_port axi);
     if (!rvalid) begin
       if (reorder != 0) id = has_beat(0) && has_beat(1) ? roll(2) != 0 : has_beat(1);
       else id = reads[0].size() == 0 || reads[1].size() != 0 && reads[1][0].order < reads[0][0].order;
+      if (starves) id = 0;
       rvalid = open[R] && has_beat(id);
       // While RVALID is low, nothing else on the channel means anything.
       {axi.rid, axi.rlast, axi.rresp} <= state[31:28];

@@ -57,7 +57,7 @@ class Rig:
             stalls=sum(share << 4 * n for n, share in enumerate(chosen.stalls)),
             manner=MANNERS.index(noise.manner) if noise else len(MANNERS),
             **{name: int(getattr(chosen, name)) for name in ("spell", "latency", "jitter", "reorder")},
-            **dict.fromkeys(("frozen", "bad_read", "bad_write"), 0),
+            **dict.fromkeys(("frozen", "starves", "bad_read", "bad_write"), 0),
         )
         bench.host.stalls.value = seed % 4 * bool(noise)
         bench.seed.value, bench.strike_beat.value, bench.message.value = seed % 2**32, strike_beat, 0

@@ -16,6 +16,7 @@ from gridfold.workload.errors import CheckError
 PAGE = 1 << PAGE_BITS
 # The most cycles by which the start and the interrupt, as the ports show them, enclose the counted ones.
 MOST_OVERHEAD = 12
+_RAMS_AT_ONCE = 4
 _WORK = ("macs", *map("_".join, ACCESSES))
 _TIMED = ("cycles", "compute_cycles")
 
@@ -128,9 +129,18 @@ class Trial:
         elapsed = int(bench.interrupt_cycle.value) - int(bench.start_cycle.value)
         if expected == Status.DONE and not self.case.watch and not 0 <= elapsed - cycles <= MOST_OVERHEAD:
             raise CheckError(f"wrong counter: cycles is {cycles:,}, and {elapsed:,} passed")
+        self.check_ram_reads()
         if waits := await self.rig.waits():
             raise CheckError(f"wrong status: WAITING shows {', '.join(sorted(waits))} after the end")
         await self.acknowledge()
+
+    def check_ram_reads(self) -> None:
+        """Each of the two operands reads an even and an odd RAM at a time, and only while it is fed."""
+        reads, at_once = int(self.rig.bench.ram_reads.value), int(self.rig.bench.most_ram_reads.value)
+        fed = sum(feeder_cycles(layer.plan) for layer in self.job.layers)
+        if self.exact_cycles and (at_once > _RAMS_AT_ONCE or reads > _RAMS_AT_ONCE * fed):
+            found = f"{reads:,}, up to {at_once} at once, in {fed:,} cycles of work"
+            raise CheckError(f"needless reads: the scratchpad's RAMs had {found}")
 
     async def check_work(self, *, ended: int, begun: int) -> None:
         """After a fault, the counters hold all of the layers that `ended`, and no more than was `begun`."""
