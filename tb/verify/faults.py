@@ -260,7 +260,8 @@ async def _frozen_bus(trial: Trial) -> None:
         rig.set_memory(frozen=sum(1 << CHANNELS.index(channel) for channel in channels))
         return {_FROZEN_WAITS[channel] for channel in channels}
 
-    reads, writes = rng.sample(CHANNELS[:2], 2), [*rng.sample(CHANNELS[2:4], 2), CHANNELS[4]]
+    reads: list[Channel] = rng.sample(CHANNELS[:2], 2)
+    writes: list[Channel] = [*rng.sample(CHANNELS[2:4], 2), "b"]
     await trial.prepare(0)
     frozen = freeze(0, reads[0])
     await trial.start()

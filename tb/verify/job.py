@@ -27,7 +27,14 @@ from gridfold.runtime.post_fields import parameter_bytes
 from gridfold.tb.verify.cases import Layer
 from gridfold.tb.verify.mappings import random_plan
 from gridfold.tb.verify.shapes import as_conv, with_setting
-from gridfold.tb.verify.values import aimed, cancelling, random_numerics, random_operands, random_tensor
+from gridfold.tb.verify.values import (
+    aimed,
+    cancelling,
+    opposed,
+    random_numerics,
+    random_operands,
+    random_tensor,
+)
 from gridfold.workload.errors import CheckError, InputError
 from gridfold.workload.numerics import Coding
 from gridfold.workload.setting import Strides
@@ -123,6 +130,8 @@ class Planned:
             return values.view(np.uint8) if coding.unsigned else values
 
         x, w = map(coded, random_operands(rng, shape, hw.dtype, extreme), numerics[:2])
+        if hw.dtype == "fp32" and shape.r == shape.s == 1 and rng.random() < 0.5:
+            opposed(rng, shape, x, w)
         self.tensors = {"a": _image(x, groups, setting.a)}
         if b := setting.b:
             weights = w.reshape(groups, shape.k // groups, -1)

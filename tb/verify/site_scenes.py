@@ -54,7 +54,9 @@ class Scenes:
             Opcode.SUBTRACT: np.subtract,
             Opcode.RELU: lambda values, held: maximum(values, np.zeros_like(held)),
             Opcode.COMPARE: maximum,
-        } | ({Opcode.MULTIPLY: np.multiply} if exact_products else {})
+        }
+        if exact_products:
+            operations[Opcode.MULTIPLY] = np.multiply
         for link in ("west", "north"):
             yield from (self._arithmetic(link, *each) for each in operations.items())
         if exact_products:
@@ -163,7 +165,7 @@ class Scenes:
     def _bits(self, number: Any) -> int:
         return int(self.kind(number).view(np.uint32))
 
-    def _meaning(self, message: int) -> dict[str, object] | None:
+    def _meaning(self, message: int) -> dict[str, int | str] | None:
         """As text, each float is itself, and any NaN is any other."""
         fields = decode(message)
         return (

@@ -54,6 +54,14 @@ def cancelling(rng: Random, floats: NDArray[Any], others: NDArray[Any]) -> NDArr
     return np.where(chosen, _changed_low_bits(generator, -others), floats)
 
 
+def opposed(rng: Random, shape: Conv, x: NDArray[Any], w: NDArray[Any]) -> None:
+    """Leaves each output two products, of its first and its last channel, which nearly cancel."""
+    by_group = x.reshape(shape.n, shape.groups, -1, shape.h, shape.w)
+    by_group[:, :, 1:] = 0
+    by_group[:, :, -1] = by_group[:, :, 0]
+    w[:, -1] = _changed_low_bits(np.random.default_rng(rng.getrandbits(32)), -w[:, 0])
+
+
 def aimed(rng: Random, post: Post, sums: NDArray[Any]) -> Post:
     """Integer post-ops under which these `sums`, one for each filter, round on or beside a tie, or else
     saturate by a single bit. Little after that hides a result.
