@@ -27,15 +27,11 @@ def block_layout(local_bits: int) -> data.StructLayout:
     return data.StructLayout({"address": 32, **sizes, "flat": 1, "tag": TAG_BITS})
 
 
-def _segment_layout(local_bits: int) -> data.StructLayout:
-    sizes = {"local": local_bits, "more_bytes": local_bits}
-    return data.StructLayout({"address": 32, **sizes, "ends": ENDS, "ends_block": 1, "tag": TAG_BITS})
-
-
-def beat_layout(local_bits: int, bus_bytes: int) -> data.StructLayout:
+def beat_layout(local_bits: int, bus_bytes: int, *, has_ends: bool = True) -> data.StructLayout:
     """Bytes `first` to `last` of the beat count, and its byte 0 has the local address `local`."""
     span = {"first": range(bus_bytes), "last": range(bus_bytes)}
-    return data.StructLayout({"local": local_bits, **span, "ends": ENDS, "ends_block": 1, "tag": TAG_BITS})
+    marks = {"ends": ENDS if has_ends else 0, "ends_block": 1, "tag": TAG_BITS}
+    return data.StructLayout({"local": local_bits, **span, **marks})
 
 
 @dataclass(frozen=True)
@@ -60,9 +56,11 @@ class Gather(wiring.Component):
     i: stream.Interface
     o: stream.Interface
 
-    def __init__(self, local_bits: int, pitches: Pitches) -> None:
+    def __init__(self, local_bits: int, pitches: Pitches, beat: data.StructLayout) -> None:
         self.local_bits, self.pitches = local_bits, pitches
-        block, segment = block_layout(local_bits), _segment_layout(local_bits)
+        passed_on = {name: beat[name].shape for name in ("local", "ends", "ends_block", "tag")}
+        block = block_layout(local_bits)
+        segment = data.StructLayout({"address": 32, "more_bytes": local_bits, **passed_on})
         super().__init__({"i": In(stream.Signature(block)), "o": Out(stream.Signature(segment))})
 
     def elaborate(self, platform: object) -> Module:
@@ -148,16 +146,16 @@ class Dma(wiring.Component):
 
     Throughput: a burst and a beat a cycle, with no gaps. Up to `in_flight` bursts await their beats.
     A beat's record is ready one cycle after its burst is offered.
+    Nothing is built for a field to which `beat` gives no width.
     """
 
     i: stream.Interface
     requests: stream.Interface
     o: stream.Interface
 
-    def __init__(self, *, local_bits: int, bus_bytes: int, in_flight: int, pitches: Pitches) -> None:
-        self.local_bits, self.bus_bytes, self.in_flight = local_bits, bus_bytes, in_flight
-        self.pitches = pitches
-        self.beat = beat_layout(local_bits, bus_bytes)
+    def __init__(self, *, local_bits: int, beat: data.StructLayout, in_flight: int, pitches: Pitches) -> None:
+        self.local_bits, self.beat, self.in_flight, self.pitches = local_bits, beat, in_flight, pitches
+        self.bus_bytes = 1 << beat["first"].width
         super().__init__(
             {
                 "i": In(stream.Signature(block_layout(local_bits))),
@@ -169,7 +167,7 @@ class Dma(wiring.Component):
     def elaborate(self, platform: object) -> Module:
         m = Module()
         burst = data.StructLayout({"beat": self.beat, "more_beats": range(BURST_BEATS)})
-        m.submodules.gather = gather = Gather(self.local_bits, self.pitches)
+        m.submodules.gather = gather = Gather(self.local_bits, self.pitches, self.beat)
         m.submodules.requests = requests = Queue(REQUEST, 4)
         m.submodules.bursts = bursts = Queue(burst, self.in_flight)
         wiring.connect(m, wiring.flipped(self.i), gather.i)

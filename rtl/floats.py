@@ -191,7 +191,7 @@ def _leading_zeros(m: Module, value: Value, *, usual: int) -> Value:
     """
     top, few = value[-usual:], Signal(range(usual), name="few_zeros")
     with m.Switch(top):
-        for count in range(usual):
+        for count in range(1, usual):
             with m.Case(("0" * count + "1").ljust(usual, "-")):
                 m.d.comb += few.eq(count)
     many: Value = Const(TOP_EXPONENT)

@@ -13,7 +13,7 @@ from gridfold.arch.descriptor import PIXEL_AXES
 from gridfold.arch.generated import Generated
 from gridfold.arch.timing import LOOKAHEAD, SCRATCHPAD_WRITE
 from gridfold.rtl.axi import Reader
-from gridfold.rtl.dma import Dma, Pitches, block_layout
+from gridfold.rtl.dma import Dma, Pitches, beat_layout, block_layout
 from gridfold.rtl.layer import LayerRegisters
 from gridfold.rtl.parts import Queue, delay, lanes, register, wire
 from gridfold.rtl.probes import Probes
@@ -60,7 +60,7 @@ class Loader(wiring.Component):
         )
         m.submodules.dma = dma = Dma(
             local_bits=layer.scratchpad_bits,
-            bus_bytes=hw.bus_bytes,
+            beat=beat_layout(layer.scratchpad_bits, hw.bus_bytes, has_ends=False),
             in_flight=hw.reads_in_flight,
             pitches=Pitches(
                 memory=[layer[f"a_pitch_{axis}"] for axis in PIXEL_AXES],

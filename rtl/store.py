@@ -13,7 +13,7 @@ from gridfold.arch.mavec import Mavec
 from gridfold.arch.timing import ACCUMULATOR_READ, BEATS_AHEAD, STORES_AHEAD
 from gridfold.rtl.accumulator import drain_layout
 from gridfold.rtl.axi import Bus
-from gridfold.rtl.dma import Dma, block_layout
+from gridfold.rtl.dma import Dma, beat_layout, block_layout
 from gridfold.rtl.layer import LayerRegisters
 from gridfold.rtl.parts import (
     Queue,
@@ -79,7 +79,7 @@ class Store(wiring.Component):
         stack_bytes = layer["stack_pitch"] * SUM_BYTES
         m.submodules.dma = dma = Dma(
             local_bits=layer.accumulator_bits,
-            bus_bytes=hw.bus_bytes,
+            beat=beat_layout(layer.accumulator_bits, hw.bus_bytes),
             in_flight=8,
             pitches=replace(
                 output_pitches(layer), sparse_rows=stack_bytes if isinstance(hw, Mavec) else None

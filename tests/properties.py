@@ -13,7 +13,7 @@ from gridfold.arch.registers import PAGE_BITS
 from gridfold.arch.systolic import Systolic
 from gridfold.arch.timing import BURST_BEATS
 from gridfold.rtl.axi import Bus, axi_master
-from gridfold.rtl.dma import Dma, Pitches
+from gridfold.rtl.dma import Dma, Pitches, beat_layout
 from gridfold.rtl.guard import MOST_WRITES, Guard
 from gridfold.rtl.mavec.site import MESSAGE, MULTICAST, SiteO, is_any, multiplies
 from gridfold.rtl.parts import Queue, Skid, at_least, credits, delay, fires, register
@@ -131,7 +131,7 @@ def _stays_in_its_line(request, bus_bytes):
 def burst_cutter(h, bus_bytes):
     """Whatever the blocks and pitches, each burst is legal, and is recorded once with its own length."""
     pitches = Pitches([h.choice(32) for _ in range(3)], [h.choice(12) for _ in range(3)], h.choice(32))
-    part = Dma(local_bits=12, bus_bytes=bus_bytes, in_flight=8, pitches=pitches)
+    part = Dma(local_bits=12, beat=beat_layout(12, bus_bytes), in_flight=8, pitches=pitches)
     inside = part.elaborate(None)
     requests, records = inside.submodules.requests.i, inside.submodules.bursts
     inner = h.place(inside)

@@ -8,7 +8,7 @@ from gridfold.arch.generated import Generated
 from gridfold.arch.post import PARAMETER_BYTES
 from gridfold.arch.timing import BURST_BEATS, STORES_AHEAD
 from gridfold.rtl.axi import Reader
-from gridfold.rtl.dma import Dma, block_layout
+from gridfold.rtl.dma import Dma, beat_layout, block_layout
 from gridfold.rtl.layer import LayerRegisters
 from gridfold.rtl.parts import Queue, fires, register, wire
 from gridfold.rtl.probes import Probes
@@ -40,7 +40,7 @@ class SideReader(wiring.Component):
         m.submodules.beats = beats = Queue(side_layout(hw), depth, credited=True)
         m.submodules.dma = dma = Dma(
             local_bits=layer.accumulator_bits,
-            bus_bytes=hw.bus_bytes,
+            beat=beat_layout(0, hw.bus_bytes, has_ends=False),
             in_flight=depth,
             pitches=output_pitches(layer),
         )
