@@ -178,7 +178,7 @@ class Store(wiring.Component):
             m.d.comb += [coming[name].eq(unit.marks[name]) for name in self.marks.members]
             m.d.comb += [places.ready.eq(has_room & walker.beats.ready), is_coming.eq(unit.marks.ends_beat)]
             m.d.comb += word.eq(unit.beat)
-        self.probes.wait(m, "side", walker.beats.valid & ~side.o.valid & ~walker.beats.ready)
+        self.probes.wait(m, "side", walker.lacks_side)
 
 
 def _in_sums(size: Value) -> Value:

@@ -42,6 +42,7 @@ class PostWalker(wiring.Component):
     beats: stream.Interface
     side: stream.Interface
     loads: Signal
+    lacks_side: Signal
     read: Any
     real: Signal
 
@@ -53,6 +54,7 @@ class PostWalker(wiring.Component):
                 "beats": In(stream.Signature(beat_layout(layer.accumulator_bits, hw.bus_bytes))),
                 "side": In(stream.Signature(side_layout(hw))),
                 "loads": Out(1),
+                "lacks_side": Out(1),
                 "read": Out(read_layout(hw)),
                 "real": Out(1),
             }
@@ -97,6 +99,7 @@ class PostWalker(wiring.Component):
         m.d.comb += [
             beats.o.ready.eq(offered & free & ends_beat),
             self.loads.eq(between_blocks & free & self.side.valid),
+            self.lacks_side.eq(beats.o.valid & ~offered & ~self.side.valid),
             self.side.ready.eq(self.loads | (beats.o.ready & layer["has_residual"])),
             corners.o.ready.eq(free & ends_block),
         ]

@@ -15,6 +15,7 @@ from gridfold.tb.verify.cases import (
     draw_fault,
     far_shift,
     fault_kinds,
+    many_images,
     withheld_responses,
 )
 from gridfold.tb.verify.lines import Lines
@@ -54,6 +55,7 @@ def draw(hw: Generated, seed: int, cases: int, faults: int | None = None) -> lis
     drawn = [(index / cases, draw_case(hw, seed, index)) for index in range(cases)]
     drawn += [((index + 0.5) / faults, draw_fault(hw, seed, index)) for index in range(faults)]
     drawn += [(1, withheld_responses(hw, seed))] if faults else []
+    drawn += [(1, many_images(hw, seed))] if cases else []
     if cases and isinstance(hw, Mavec):
         drawn += [(1, far_shift(hw, seed)), (0.5, ("case (lone_site)", Case(seed=seed, site=True)))]
     # The seed's low bits set how much the register port stalls.

@@ -55,7 +55,7 @@ class _Data(Struct, frozen=True, kw_only=True, omit_defaults=True, forbid_unknow
 class Layer(_Data, frozen=True, kw_only=True):
     """`seed` draws the rest: the pool's window, the strides, the mapping and the values.
 
-    With `far_shift`, the mapping is one whose folds reach furthest along MAVeC's shift.
+    With an `aim`, the mapping is one with the largest blocks, or whose folds reach furthest along MAVeC's shift.
     """
 
     shape: str
@@ -68,7 +68,7 @@ class Layer(_Data, frozen=True, kw_only=True):
     post: bool = False
     pool: bool = False
     residual: bool = False
-    far_shift: bool = False
+    aim: Literal["large_blocks", "far_shift"] | None = None
 
 
 class Noise(_Data, frozen=True, kw_only=True):
@@ -130,9 +130,23 @@ def draw_fault(hw: Generated, seed: int, index: int) -> tuple[str, Case]:
 
 
 def withheld_responses(hw: Generated, seed: int) -> tuple[str, Case]:
-    """It takes long, so a run has only one. With post-ops, each pixel is a burst."""
-    layer = Layer(shape=f"gemm:{MANY_BURSTS}x1x1", dtype=hw.dtype, flow=hw.flows[0], seed=seed, post=True)
+    """It takes long, so a run has only one. Each pixel is a burst to read and, with post-ops, one to write."""
+    shape = f"conv:c=1,h=1,w={2 * MANY_BURSTS},k=1,r=1,s=1,stride=2"
+    layer = Layer(shape=shape, dtype=hw.dtype, flow=hw.flows[0], seed=seed, post=True, aim="large_blocks")
     return "fault (withheld_responses)", Case(layers=(layer,), seed=seed, fault="withheld_responses")
+
+
+def many_images(hw: Generated, seed: int) -> tuple[str, Case]:
+    """Blocks of several images through the post-ops, which random cases hardly ever have."""
+    layer = Layer(
+        shape="conv:n=3,c=1,h=4,w=3,k=2,r=2,s=1",
+        dtype=hw.dtype,
+        flow=hw.flows[0],
+        post=True,
+        aim="large_blocks",
+    )
+    layers = replace(layer, residual=True, seed=seed), replace(layer, pool=True, seed=seed)
+    return "case (many_images)", Case(layers=layers, seed=seed)
 
 
 def far_shift(hw: Mavec, seed: int) -> tuple[str, Case]:
@@ -141,7 +155,9 @@ def far_shift(hw: Mavec, seed: int) -> tuple[str, Case]:
         Layer(shape=f"conv:c=6,h=1,w={taps + 2},k=2,r=1,s={taps}", dtype=hw.dtype, flow="packed", seed=seed)
         for taps in range(hw.shift_taps - 2, hw.shift_taps + 1)
     )
-    return "case (far_shift)", Case(layers=tuple(replace(each, far_shift=True) for each in layers), seed=seed)
+    return "case (far_shift)", Case(
+        layers=tuple(replace(each, aim="far_shift") for each in layers), seed=seed
+    )
 
 
 def _draw_layer(rng: Random, hw: Generated, family: str, share: float) -> Layer:

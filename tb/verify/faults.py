@@ -24,6 +24,8 @@ _FIELD_BITS = {field.name: field.bits for field in FIELDS}
 _HOLDS_THE_END = 1 << CHANNELS.index("b")
 # More than a register write takes, or the way from a write response to the next fetch.
 _RACE_CYCLES = 10
+# Beyond the queue of those that await their beats: its output register, and the one being counted off.
+_BURSTS_IN_REGISTERS = 2
 _FROZEN_WAITS = dict(
     zip(CHANNELS, ("read_address", "read_data", "write_address", "write_data", "write_response"), strict=True)
 )
@@ -282,16 +284,21 @@ async def _frozen_bus(trial: Trial) -> None:
 
 
 async def _withheld_responses(trial: Trial) -> None:
-    """First the post-ops' reads go unanswered, and then the writes.
+    """First all reads go unanswered, then the post-ops' alone, and then the writes.
 
-    Those must stop before the count of the ones that await a response overflows.
+    The loader must have all its bursts in flight, and the writes must stop before their count overflows.
     """
-    backed_up = {"ring", "accumulator", "sums"}
-    await trial.prepare(0)
-    trial.rig.set_memory(frozen=_HOLDS_THE_END, starves=1)
+    rig, hw, backed_up = trial.rig, trial.hw, {"ring", "accumulator", "sums"}
+    await trial.prepare(DESCRIPTOR_BYTES // hw.bus_bytes)
+    rig.set_memory(frozen=1 << CHANNELS.index("r"), starves=1)
     await trial.start()
+    await _require_waits(trial, {"read_data", "operands"}, backed_up)
+    most, asked = hw.reads_in_flight + _BURSTS_IN_REGISTERS, int(rig.bench.memory.loads_open.value)
+    if trial.exact_cycles and trial.job.layers[0].plan.block.cols >= most != asked:
+        raise CheckError(f"wrong bursts: the loader has {asked} in flight, not {most}")
+    rig.set_memory(frozen=_HOLDS_THE_END)
     await _require_waits(trial, {"read_data", "side", "write_response"}, backed_up)
-    trial.rig.set_memory(starves=0)
+    rig.set_memory(starves=0)
     await _require_waits(trial, {"write_response"}, backed_up)
     trial.rig.set_memory(frozen=0)
     await trial.finish(await trial.interrupt(after_strike=True), Status.DONE)

@@ -79,8 +79,9 @@ def plan_layer(rng: Random, layer: Layer, build: Generated) -> tuple[Conv, Plan]
     most_steps = rng.choice((2, 8, 8, 24, 24, 100))
     while prod((plan := random_plan(rng, shape, hw, [layer.flow])).trips.values()) > most_steps:
         most_steps += 1 + most_steps // 8
-    if layer.far_shift:
-        plan = max((random_plan(rng, shape, hw, [layer.flow]) for _ in range(_TRIES)), key=_shift_reach)
+    if layer.aim:
+        merit = _shift_reach if layer.aim == "far_shift" else lambda each: prod(each.block[:3])
+        plan = max((random_plan(rng, shape, hw, [layer.flow]) for _ in range(_TRIES)), key=merit)
     return shape, to_plan(shape, hw, to_mapping(shape, plan))
 
 

@@ -31,6 +31,8 @@ module noisy_memory (input bit clk, rst, fresh, struck, axi_port axi);
   bit [`BUS_BITS-1:0] ram_rdata;
   /*verilator public_off*/
   /*verilator public_flat_rd_on*/
+  // Read bursts with ID 0 that await their last beat.
+  int unsigned loads_open;
   bit ram_arvalid, ram_arid, ram_awvalid, ram_awid, ram_wvalid, ram_wlast, ram_rready = 1, ram_bready = 1;
   bit [31:0] ram_araddr, ram_awaddr;
   bit [7:0] ram_arlen, ram_awlen;
@@ -119,6 +121,7 @@ module noisy_memory (input bit clk, rst, fresh, struck, axi_port axi);
       end
     end
     axi.rvalid <= rvalid && !rst;
+    loads_open <= reads[0].size();
 
     if (!axi.bvalid || axi.bready) begin
       {axi.bvalid, axi.bid, axi.bresp} <= {1'b0, state[27:25]};
