@@ -55,7 +55,7 @@ class _Data(Struct, frozen=True, kw_only=True, omit_defaults=True, forbid_unknow
 class Layer(_Data, frozen=True, kw_only=True):
     """`seed` draws the rest: the pool's window, the strides, the mapping and the values.
 
-    With an `aim`, the mapping is one with the largest blocks, or whose folds reach furthest along MAVeC's shift.
+    An `aim` picks the mapping with the largest blocks, or whose folds reach furthest along MAVeC's shift.
     """
 
     shape: str
@@ -130,7 +130,7 @@ def draw_fault(hw: Generated, seed: int, index: int) -> tuple[str, Case]:
 
 
 def withheld_responses(hw: Generated, seed: int) -> tuple[str, Case]:
-    """It takes long, so a run has only one. Each pixel is a burst to read and, with post-ops, one to write."""
+    """It takes long, so a run has only one. Each pixel is one burst to read, and one to write."""
     shape = f"conv:c=1,h=1,w={2 * MANY_BURSTS},k=1,r=1,s=1,stride=2"
     layer = Layer(shape=shape, dtype=hw.dtype, flow=hw.flows[0], seed=seed, post=True, aim="large_blocks")
     return "fault (withheld_responses)", Case(layers=(layer,), seed=seed, fault="withheld_responses")
