@@ -9,7 +9,7 @@ from gridfold.synth.tools import run_tool
 _VERSION = """read_verilog -lib others.v
 read_verilog {version}.v
 rename {module} {version}
-proc; memory; expose -evert t:gridfold_*; opt -full
+proc; memory; expose -evert t:gridfold_*; opt -full -nosdff -nodffe
 rename -hide w:* x:* t:$*dff* %x:+[Q] %u %d
 design -stash {version}
 """
@@ -17,7 +17,7 @@ _COMPARISON = """design -copy-from gold =*
 design -copy-from gate gate
 equiv_make gold gate both
 hierarchy -top both
-opt_merge; equiv_simple
+opt_merge; equiv_simple -seq 2
 tee -o status equiv_status
 """
 

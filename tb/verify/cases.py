@@ -41,6 +41,7 @@ FaultKind = Literal[
     "bad_message",
     "withheld_responses",
 ]
+Aim = Literal["large_blocks", "ragged_images", "far_shift"]
 NEED_TWO_LAYERS: tuple[FaultKind, ...] = ("abort_between_layers", "abort_while_held")
 # More write bursts than the accelerator lets await their response.
 MANY_BURSTS = 2200
@@ -55,7 +56,8 @@ class _Data(Struct, frozen=True, kw_only=True, omit_defaults=True, forbid_unknow
 class Layer(_Data, frozen=True, kw_only=True):
     """`seed` draws the rest: the pool's window, the strides, the mapping and the values.
 
-    An `aim` picks the mapping with the largest blocks, or whose folds reach furthest along MAVeC's shift.
+    An `aim` picks among many mappings: the largest blocks, blocks of several images that are cut unevenly,
+    or folds that reach furthest along MAVeC's shift.
     """
 
     shape: str
@@ -68,7 +70,7 @@ class Layer(_Data, frozen=True, kw_only=True):
     post: bool = False
     pool: bool = False
     residual: bool = False
-    aim: Literal["large_blocks", "far_shift"] | None = None
+    aim: Aim | None = None
 
 
 class Noise(_Data, frozen=True, kw_only=True):
@@ -138,13 +140,8 @@ def withheld_responses(hw: Generated, seed: int) -> tuple[str, Case]:
 
 def many_images(hw: Generated, seed: int) -> tuple[str, Case]:
     """Blocks of several images through the post-ops, which random cases hardly ever have."""
-    layer = Layer(
-        shape="conv:n=3,c=1,h=4,w=3,k=2,r=2,s=1",
-        dtype=hw.dtype,
-        flow=hw.flows[0],
-        post=True,
-        aim="large_blocks",
-    )
+    shape = "conv:n=3,c=1,h=5,w=3,k=1,r=1,s=1,pad=1"
+    layer = Layer(shape=shape, dtype=hw.dtype, flow=hw.flows[0], post=True, aim="ragged_images")
     layers = replace(layer, residual=True, seed=seed), replace(layer, pool=True, seed=seed)
     return "case (many_images)", Case(layers=layers, seed=seed)
 

@@ -1,7 +1,7 @@
 """A case made real: its layers' plans, the memory before them, and what the memory and counters must show."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from math import prod
 from random import Random
 from typing import Any, NamedTuple
@@ -24,7 +24,7 @@ from gridfold.mapping.generated.volume import round_up
 from gridfold.mapping.generated.walk import walk
 from gridfold.runtime import lowering
 from gridfold.runtime.post_fields import parameter_bytes
-from gridfold.tb.verify.cases import Layer
+from gridfold.tb.verify.cases import Aim, Layer
 from gridfold.tb.verify.mappings import random_plan
 from gridfold.tb.verify.shapes import as_conv, with_setting
 from gridfold.tb.verify.values import (
@@ -80,8 +80,7 @@ def plan_layer(rng: Random, layer: Layer, build: Generated) -> tuple[Conv, Plan]
     while prod((plan := random_plan(rng, shape, hw, [layer.flow])).trips.values()) > most_steps:
         most_steps += 1 + most_steps // 8
     if layer.aim:
-        merit = _shift_reach if layer.aim == "far_shift" else lambda each: prod(each.block[:3])
-        plan = max((random_plan(rng, shape, hw, [layer.flow]) for _ in range(_TRIES)), key=merit)
+        plan = max((random_plan(rng, shape, hw, [layer.flow]) for _ in range(_TRIES)), key=_MERITS[layer.aim])
     return shape, to_plan(shape, hw, to_mapping(shape, plan))
 
 
@@ -89,6 +88,19 @@ def _shift_reach(plan: Plan) -> int:
     taps, depth = plan.block.kernel_cols, plan.schedule.fold.depth
     run = plan.block.channels * taps
     return max(start % taps + min(depth, run - start) for start in range(0, run, depth))
+
+
+def _raggedness(plan: Plan) -> int:
+    return (plan.block.images > 1) * sum(
+        1 < plan.sizes[axis][1] < plan.sizes[axis][0] for axis in ("rows", "cols")
+    )
+
+
+_MERITS: dict[Aim, Callable[[Plan], int]] = {
+    "large_blocks": lambda plan: plan.block.cols,
+    "ragged_images": _raggedness,
+    "far_shift": _shift_reach,
+}
 
 
 class _Strided:
