@@ -26,7 +26,7 @@ CONFIGURATIONS: list[tuple[str, dict[str, Any]]] = [
     ("systolic-1x1", SMALL | {"bus_bits": 32, "memory_latency": 1}),
     ("mavec-4x4", FLOATS | {"formats": list(FORMATS), "dtype": "int8", "bus_bits": 64}),
     ("systolic-7x3", {"scratchpad_kib": 3, "accumulator_kib": 3, "bus_bits": 256, "memory_latency": 100}),
-    ("systolic-3x10", {"scratchpad_kib": 5, "accumulator_kib": 2, "bus_bits": 64, "dataflows": ["ws", "is"]}),
+    ("systolic-3x18", {"scratchpad_kib": 5, "accumulator_kib": 2, "bus_bits": 64, "dataflows": ["ws", "is"]}),
     ("systolic-2x5", SMALL | {"dataflows": ["os"], "post_lanes": 1}),
     ("mavec-4x20", SMALL | {"dtype": "int8", "bus_bits": 128, "memory_latency": 3}),
     ("systolic-3x2", FLOATS | {"formats": ["int8", "fp16", "bf16"], "dtype": "bf16", "post_lanes": 1}),

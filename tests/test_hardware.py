@@ -34,7 +34,7 @@ SYSTOLIC = [
     ("systolic-4x4", SMALL),
     ("systolic-1x1", {**SMALL, "bus_bits": 32, "memory_latency": 1}),
     ("systolic-7x3", {"scratchpad_kib": 3, "accumulator_kib": 3, "bus_bits": 256, "memory_latency": 100}),
-    ("systolic-3x10", {"scratchpad_kib": 5, "accumulator_kib": 2, "bus_bits": 64, "dataflows": ["ws", "is"]}),
+    ("systolic-3x18", {"scratchpad_kib": 5, "accumulator_kib": 2, "bus_bits": 64, "dataflows": ["ws", "is"]}),
     ("systolic-2x5", {**SMALL, "dataflows": ["os"], "memory_latency": 7}),
     ("systolic-16x16", {}),
 ]

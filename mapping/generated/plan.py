@@ -191,9 +191,8 @@ class Plan:
         if self.stack > 1:
             # So that the sums of one cycle, a fold of filters in each of several rows, never share a lane.
             group = self.fold_filters
-            self.sum_row_pitches = [
-                round_up(self.sum_row_pitches[0] + group, hw.accumulator_lanes) - group
-            ] * 2
+            padded = round_up(self.sum_row_pitches[0] + group, hw.accumulator_lanes) - group
+            self.sum_row_pitches = [padded, padded]
         self.sum_words = block.images * block.rows * self.sum_row_pitches[0]
 
     @cached_property
@@ -248,11 +247,9 @@ class Plan:
     @property
     def b_row_pitch(self) -> int:
         b = self.volume.setting.b
-        return (
-            self.element * (b.filters if reads_filters(self.hw, self.schedule.flow) else b.channels)
-            if b
-            else 0
-        )
+        if not b:
+            return 0
+        return self.element * (b.filters if reads_filters(self.hw, self.schedule.flow) else b.channels)
 
     @cached_property
     def c_steps(self) -> dict[str, int]:
