@@ -46,7 +46,7 @@ def _new_names(module: str) -> dict[str, str]:
 def tidy(module: str, first_ports: Mapping[str, str]) -> str:
     """Gives each port one line. `first_ports` lead, each under its attributes."""
     # A logical not of several bits draws a width warning, and a reduction does not.
-    module = _EMPTY_WIRE.sub("", module).replace(" = ! ", " = ~| ")
+    module = _EMPTY_WIRE.sub("", module).replace("= ! ", "= ~| ")
     # A sign extension comes bit by bit, which a simulator would compute bit by bit.
     module = _REPEATED.sub(lambda run: f"{{{run[0].count(',') + 1}{{{run[1]}}}}}", module)
     header = _HEADER.match(module)

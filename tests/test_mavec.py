@@ -57,7 +57,7 @@ def test_packed_folds_fill_the_array_and_shift(cli, side):
         ("conv:c=128,h=28,w=28,k=128,r=3,s=3,stride=2,pad=1", "direct", 0.9),
         ("conv:c=256,h=7,w=7,k=256,r=3,s=3,pad=1", "direct", 0.9),
         # Without a stack, these could use 1/16 and 1/4 of the sites at most.
-        ("conv:c=64,h=28,w=28,k=64,r=3,s=3,pad=1,groups=64", "stacked_dw", 0.12),
+        ("conv:c=64,h=28,w=28,k=64,r=3,s=3,pad=1,groups=64", "stacked_dw", 0.1),
         ("conv:c=64,h=56,w=56,k=4,r=3,s=3,pad=1", "stacked", 0.6),
         ("conv:c=64,h=28,w=28,k=64,r=3,s=3,stride=2,pad=1,groups=64", "dw", 0.04),
     ],

@@ -56,12 +56,12 @@ def edited(tmp_path_factory):
 )
 def test_random_cases_and_every_fault_pass_and_hit_every_bin(cli, tmp_path, hw):
     run = cli(
-        "verify", "--hw", *hw, *SETTINGS, "--cases=98", "--jobs=1", "--junit", tmp_path / "j.xml", "--json"
+        "verify", "--hw", *hw, *SETTINGS, "--cases=140", "--jobs=1", "--junit", tmp_path / "j.xml", "--json"
     )
     assert (run.status, run.json["failures"], run.json["skipped"]) == (0, [], 0)
     assert [name for name, count in run.json["bins"].items() if not count] == []
     names = [test.get("name") for test in ElementTree.parse(tmp_path / "j.xml").iter("testcase")]
-    assert len(names) == sum(run.json["passed"].values()) > 98
+    assert len(names) == sum(run.json["passed"].values()) > 140
     assert all(any(f"({family})" in name for name in names) for family in FAMILIES)
 
 
