@@ -55,14 +55,15 @@ def bound_box(volume: Volume, hw: Generated, box: Box, overlap: bool) -> tuple[A
     legal &= (m["border_steps"] <= MAX_BORDER_STEPS) & (m["crowded"] == 0)
 
     kinds = {name: np.where(m["unpacked"], k[f"unpacked_{name}"], k[f"packed_{name}"]) for name in _KINDS}
+    a_visits, b_visits = _visits(volume, box)
     repeats = Repeats(
         pixels=m["computed"],
         streamed=m["streamed"],
         stack=box.stack,
         loaded_pixels=m["loaded"],
         read_inputs=m["reads"] * k["reads"],
-        a_visits=np.where(box.hold_a | volume.depthwise, 1, n["trips"]),
-        b_visits=np.where(box.hold_b, 1, m["trips"]),
+        a_visits=a_visits,
+        b_visits=b_visits,
         pixel_folds=m["folds"],
         filter_folds=n["folds"],
         partial_sums=np.where(box.is_os, k["trips"], kinds["folds"] * box.stack),
@@ -118,6 +119,32 @@ def _feeding(volume: Volume, hw: Generated, box: Box, kinds: dict[str, Floats], 
     return volume.groups * np.maximum(by_kind, np.maximum(ports, port_b))
 
 
+def _visits(volume: Volume, box: Box) -> tuple[Floats, Floats]:
+    """How often a and b are loaded."""
+    return np.where(box.hold_a | volume.depthwise, 1, box.n["trips"]), np.where(box.hold_b, 1, box.m["trips"])
+
+
+def _input_pieces(volume: Volume, box: Box) -> tuple[dict[str, Floats], Any]:
+    """The options of the axis along an input pixel, and whether each pixel is read on its own."""
+    inputs = box.n if volume.depthwise else box.k
+    return inputs, np.maximum(box.m["spaced"], inputs["in_pieces"]) > 0
+
+
+def bus_beats(volume: Volume, hw: Generated, box: Box) -> tuple[Floats, Floats, Floats]:
+    """The fewest that carry a, that carry b, and that carry all else."""
+    m, n, k, groups, per_beat = box.m, box.n, box.k, volume.groups, hw.bus_bytes / hw.format.bytes
+    (inputs, in_pieces), (a_visits, b_visits) = _input_pieces(volume, box), _visits(volume, box)
+    sweep_a = groups * m["loaded"] * np.where(in_pieces, inputs["input_beats"], volume.inputs / per_beat)
+    sweep_b = groups * volume.depth * volume.filters / per_beat
+    if volume.setting.b:
+        by_filter = box.is_is | isinstance(hw, Mavec)
+        sweep_b = groups * np.where(
+            by_filter, volume.filters * k["piece_beats"], volume.depth * n["piece_beats"]
+        )
+    others = groups * (volume.result_pixels * n["pixel_beats"] + m["trips"] * n["parameter_beats"])
+    return sweep_a * a_visits, sweep_b * b_visits, others
+
+
 def _cycles(
     volume: Volume,
     hw: Generated,
@@ -129,17 +156,8 @@ def _cycles(
 ) -> Floats:
     """The longest of several chains of work that cannot overlap."""
     m, n, k, groups, per_beat = box.m, box.n, box.k, volume.groups, hw.bus_bytes / hw.format.bytes
-    inputs = n if volume.depthwise else k
-    in_pieces = np.maximum(m["spaced"], inputs["in_pieces"]) > 0
-    sweep_a = groups * m["loaded"] * np.where(in_pieces, inputs["input_beats"], volume.inputs / per_beat)
-    sweep_b = groups * volume.depth * volume.filters / per_beat
-    if volume.setting.b:
-        by_filter = box.is_is | isinstance(hw, Mavec)
-        sweep_b = groups * np.where(
-            by_filter, volume.filters * k["piece_beats"], volume.depth * n["piece_beats"]
-        )
-    reads_a, reads_b = sweep_a * repeats.a_visits, sweep_b * repeats.b_visits
-    moved = groups * (volume.result_pixels * n["pixel_beats"] + m["trips"] * n["parameter_beats"])
+    inputs, in_pieces = _input_pieces(volume, box)
+    reads_a, reads_b, moved = bus_beats(volume, hw, box)
     writes = groups * volume.result_pixels * np.maximum(n["pixel_beats"], n["pixel_posting"])
     pixel_beats = inputs["size"] / per_beat
     first_a = m["first_loaded"] * np.where(in_pieces, np.ceil(pixel_beats), pixel_beats)

@@ -14,7 +14,7 @@ from gridfold.arch.timing import LOOKAHEAD
 from gridfold.mapping.cost import Cost, Objective
 from gridfold.mapping.generated import options
 from gridfold.mapping.generated.accesses import energy_pj
-from gridfold.mapping.generated.bounds import Box, bound_box, is_redundant
+from gridfold.mapping.generated.bounds import Box, bound_box, bus_beats, is_redundant
 from gridfold.mapping.generated.model import plan_counts
 from gridfold.mapping.generated.notation import to_mapping
 from gridfold.mapping.generated.plan import Block, Plan, Schedule, largest_fold
@@ -64,14 +64,12 @@ class BlockSpace(Space):
         trips = np.array([plan.pixel_trips, plan.trips["filters"], plan.depth_trips])
         if is_redundant(self.volume, trips == 1, trips > 1, *np.array(point[1:4], bool)) or plan.misfit():
             return inf
-        counts = plan_counts(plan)
-        energy = energy_pj(self.hw, self.shape.setting.post, plan.macs, counts)
-        moved = (counts["dram", "a", "reads"] + counts["dram", "b", "reads"]) * plan.element + counts[
-            "dram", "c", "updates"
-        ] * plan.result_element
+        energy = energy_pj(self.hw, self.shape.setting.post, plan.macs, plan_counts(plan))
+        corner = np.array(point)[:, None]
+        least_beats = np.sum(bus_beats(self.volume, self.hw, self._box(corner, corner))).item()
         per_cycle = self._per_cycle(energy)
         limit = (cutoff - self._value(energy, 0)) / per_cycle + 1 if per_cycle else inf
-        cycles = cycles_within(plan, limit, moved / self.hw.bus_bytes)
+        cycles = cycles_within(plan, limit, least_beats)
         return inf if cycles == inf else self._value(energy, cycles)
 
     def mapping(self, point: Point) -> Mapping:
