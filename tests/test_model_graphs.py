@@ -349,6 +349,13 @@ def test_random_geometry(accelerator, build, seeds):
         assert not any(node.macs for node in run_by_layer(accelerator, net.model(), net.feeds).host)
 
 
+def test_a_transposed_convolution_may_ask_for_an_output_smaller_than_its_input(accelerator):
+    net = Net()
+    net.ConvTranspose(net.input(net.normal(1, 2, 4, 4)), net.normal(2, 3, 3, 2), output_shape=[6, 3])
+    (output,) = run_by_layer(accelerator, net.model(), net.feeds).outputs.values()
+    assert output.shape == (1, 3, 6, 3)
+
+
 def test_zero_points_may_differ_by_batch_row_and_column(accelerator):
     net = Net()
     a, b = net.bytes(2, 1, 3, 5), net.bytes(2, 5, 4, dtype=np.uint8)

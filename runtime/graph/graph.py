@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-from onnx import TypeProto, checker, defs, helper, numpy_helper, shape_inference
+from onnx import TensorShapeProto, TypeProto, checker, defs, helper, numpy_helper, shape_inference
 
 from gridfold.runtime.graph.host import UnknownOperatorError, run_node
 from gridfold.runtime.graph.moves import RESHAPES, Move, moves_of
@@ -126,6 +126,11 @@ class Graph:
             types = self._try_out(node)
         else:
             types = self._inferred(node, schema) if all(name in self._types for name in node.reads) else {}
+        if node.op == "ConvTranspose" and node.output in types:
+            # The inference stops at the first side of `output_shape` that is shorter than the input's.
+            dims = types[node.output].tensor_type.shape.dim
+            missing = (node.get("output_shape") or [])[len(dims) - 2 :] if dims else []
+            dims.extend(TensorShapeProto.Dimension(dim_value=side) for side in missing)
         for name, kind in types.items():
             self._types[name], tensor = kind, kind.tensor_type
             if tensor.elem_type:
